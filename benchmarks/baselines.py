@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from hafiza.models.embedders import open_embedder
-from hafiza.models.encoder import Encoder
+from hafiza.embedding.embedders import open_embedder
+from hafiza.embedding.encoder import Encoder
 from hafiza.text.terms import terms
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import hafiza
 from benchmarks.questions import ANSWER, Questions, real_questions, reworded
 from benchmarks.timing import ms, print_table
-from hafiza.models.embedders import DEFAULT_EMBEDDER, open_embedder
+from hafiza.embedding.embedders import DEFAULT_EMBEDDER, open_embedder
 
 ROOT = Path(__file__).parents[1]
 SCOPE = hafiza.Scope(tenant="bench", model="gpt-4o-mini")

@@ -12,7 +12,7 @@ import httpx
 
 import hafiza
 from benchmarks.timing import medians, ms, print_table
-from hafiza.stores.records import Activity
+from hafiza.stores.protocols.cache import Activity
 from tests import fakes
 from tests.gateway.running import Gateway
 from tests.upstream import Upstream

@@ -10,8 +10,8 @@ import numpy as np
 from huggingface_hub import snapshot_download
 
 from benchmarks.timing import medians, ms, print_table
-from hafiza.models import bert, encoder
-from hafiza.models.embedders import DEFAULT_EMBEDDER, open_embedder
+from hafiza.embedding import bert, encoder
+from hafiza.embedding.embedders import DEFAULT_EMBEDDER, open_embedder
 
 SETS = {
     "English": ("traffic-banking-en", "question"),

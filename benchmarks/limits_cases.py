@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import hafiza
-from hafiza import limits
 from hafiza.cli.app import run
+from hafiza.core import limits
 from hafiza.documents.files import LARGEST_FILE
 from hafiza.transfer.text_files import MAX_VALUE_CHARACTERS
 from tests.fakes import assistant, calls, result, user

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hafiza.cache.policy import unfit_to_keep
-from hafiza.models.embedders import open_embedder
+from hafiza.embedding.embedders import open_embedder
 
 ANSWER = "You can do that in the app: open Settings, choose the card, and follow the steps there. " * 4
 _OPENINGS = ["hello, ", "hi, ", "please, ", "hey, ", "hello! ", "hi! ", "thanks, ", "thank you, "]

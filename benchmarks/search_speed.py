@@ -13,7 +13,7 @@ import numpy as np
 
 import hafiza
 from benchmarks.timing import medians, ms, print_table
-from hafiza.models.embedders import open_embedder
+from hafiza.embedding.embedders import open_embedder
 
 MESSAGES, DOCUMENTS, PASSAGES_EACH = 10_000, 2_000, 50
 # The commonest words are left out, as stop words would be.

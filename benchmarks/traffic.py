@@ -16,7 +16,7 @@ import numpy as np
 
 import hafiza
 from benchmarks.timing import print_table
-from hafiza.models.embedders import open_embedder
+from hafiza.embedding.embedders import open_embedder
 
 SCOPE = hafiza.Scope(tenant="benchmark", model="recorded", security="public")
 THRESHOLDS = (0.8, 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99)

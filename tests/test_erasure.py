@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import func, select
 
 import hafiza
-from hafiza.stores.sql import schema
+from hafiza.stores.sql.tables import metadata
 from tests import fakes
 from tests.fakes import user
 from tests.recall.chatter import chatter
@@ -36,8 +36,7 @@ def echo(messages):
 def rows_by_table(memory):
     rows = memory.services.store.database.rows
     counts = {
-        name: rows(select(func.count()).select_from(table))[0][0]
-        for name, table in schema.metadata.tables.items()
+        name: rows(select(func.count()).select_from(table))[0][0] for name, table in metadata.tables.items()
     }
     return {name.removeprefix("hafiza_") for name, count in counts.items() if count}
 

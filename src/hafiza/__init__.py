@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from hafiza.session import Session
     from hafiza.sessions.budget import Context
     from hafiza.sessions.template import Template
-    from hafiza.stores.records import Passage, Scope
+    from hafiza.stores.protocols.cache import Scope
+    from hafiza.stores.protocols.documents import Passage
     from hafiza.turn.state import Advisor, Caller, Reply, Turn
 
 # Loaded on first use, so that `hafiza --help` pays for none of them.
@@ -40,9 +41,9 @@ _HOMES = {
     "Hit": "cache.results",
     "Memory": "memory",
     "Miss": "cache.results",
-    "Passage": "stores.records",
+    "Passage": "stores.protocols.documents",
     "Reply": "turn.state",
-    "Scope": "stores.records",
+    "Scope": "stores.protocols.cache",
     "Session": "session",
     "Template": "sessions.template",
     "Turn": "turn.state",

@@ -11,9 +11,9 @@ from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from hafiza.access.keys import Keys
 from hafiza.cache.cache import Cache
 from hafiza.documents.library import Documents
-from hafiza.keys import Keys
 from hafiza.memory import Memory
 from hafiza.models.protocols import Completion
 from hafiza.session import Session

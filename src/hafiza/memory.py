@@ -6,17 +6,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from hafiza.access.keys import Keys
+from hafiza.core.limits import checked_name, checked_names
+from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, SettingsError
-from hafiza.keys import Keys
-from hafiza.limits import checked_name, checked_names
 from hafiza.models.protocols import ChatModel, Completion
 from hafiza.services import Services
 from hafiza.session import Session
 from hafiza.sessions.catalog import Sessions
 from hafiza.sessions.template import Template
 from hafiza.settings import Reach, Reuse, checked_settings
-from hafiza.stores.records import IndexKind
-from hafiza.text.messages import Message
+from hafiza.stores.protocols.cache import IndexKind
 from hafiza.turn.state import Advisor, Caller, Question, Reply, Turn, as_messages
 
 if TYPE_CHECKING:

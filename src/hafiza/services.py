@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hafiza.background import Background
+from hafiza.core.background import Background
+from hafiza.embedding.embedders import open_embedder
 from hafiza.models.chat import open_chat_model
-from hafiza.models.embedders import open_embedder
 from hafiza.models.protocols import ChatModel
 from hafiza.sessions.summaries import Summariser
 from hafiza.sessions.template import Template

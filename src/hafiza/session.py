@@ -9,16 +9,16 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
+from hafiza.core.limits import checked_count, checked_name, checked_names, checked_text
+from hafiza.core.messages import Message, decode_all, encode
 from hafiza.errors import InvalidInput, SettingsError
-from hafiza.limits import checked_count, checked_name, checked_names, checked_text
 from hafiza.models.protocols import ChatModel, Completion
 from hafiza.services import Services
 from hafiza.sessions.budget import Context
 from hafiza.sessions.groups import Logged
 from hafiza.sessions.history import logged
 from hafiza.sessions.summaries import Room
-from hafiza.stores.records import SessionKey, Summary
-from hafiza.text.messages import Message, decode_all, encode
+from hafiza.stores.protocols.sessions import SessionKey, Summary
 from hafiza.text.tokens import tokenizer_for
 from hafiza.turn.state import Caller, Question, Reply, Turn, as_messages
 
@@ -64,7 +64,9 @@ class Session:
         if not rows:
             return
         services, ttl = self._services, self._caller.ttl
-        self._store.append(self._key, rows, ttl=ttl, idempotency_key=idempotency_key, seal=self._caller.seal)
+        self._store.append(
+            self._key, rows, ttl=ttl, idempotency_key=idempotency_key, scope=self._caller.scope
+        )
         if ttl:
             services.tidy()
         # A local model would have to be loaded, so its summaries wait for the first context or chat.

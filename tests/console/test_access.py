@@ -4,10 +4,10 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from hafiza import StoreError
+from hafiza.access.keys import token_of
 from hafiza.console import console_app
-from hafiza.keys import token_of
-from hafiza.stores.records import ApiKey
-from hafiza.text.messages import digest
+from hafiza.core.json import digest
+from hafiza.stores.protocols.keys import ApiKey
 from tests.console.client import PAGES, SCOPE, field, words
 from tests.fakes import user
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from hafiza.stores.records import Activity
+from hafiza.stores.protocols.cache import Activity
 from tests.console.client import SCOPE, field, link, words
 
 

@@ -5,8 +5,8 @@ import pytest
 from huggingface_hub import snapshot_download
 
 import hafiza
-from hafiza.models import bert, encoder
-from hafiza.models.embedders import DEFAULT_EMBEDDER, open_embedder
+from hafiza.embedding import bert, encoder
+from hafiza.embedding.embedders import DEFAULT_EMBEDDER, open_embedder
 from tests import fakes
 
 QUESTIONS = [

@@ -184,7 +184,7 @@ def test_opening_models_imports_nothing_heavy():
     program = """
 import sys
 from hafiza.models.chat import DEFAULT_LOCAL_MODEL, open_chat_model
-from hafiza.models.embedders import open_embedder
+from hafiza.embedding.embedders import open_embedder
 chats = map(open_chat_model, ("a", DEFAULT_LOCAL_MODEL, str))
 for model in [*chats, *map(open_embedder, (None, "openai:a", str))]:
     model.identity, model.close()

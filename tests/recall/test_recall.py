@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import hafiza
-from hafiza.sessions.recall_dates import dates_in
+from hafiza.context.recall.dates import dates_in
 from hafiza.text.tokens import REPLY_OVERHEAD, tokenizer_for
 from tests.fakes import Model, assistant, user
 from tests.recall.chatter import chatter, recalled

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hafiza.models.embedders import open_embedder
+from hafiza.embedding.embedders import open_embedder
 from hafiza.search import pool
 from hafiza.search.index import Index
 from hafiza.search.indexer import Indexer, packed

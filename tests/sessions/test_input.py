@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hafiza
-from hafiza.text.messages import encode, loads
+from hafiza.core.json import loads
+from hafiza.core.messages import encode
 from tests.fakes import user
 
 texts = st.text(st.characters(exclude_categories=()))

@@ -14,7 +14,7 @@ from sqlalchemy.sql import functions, operators, visitors
 from sqlalchemy.sql.elements import BinaryExpression
 
 from hafiza.stores.sql.postgres_link import PipelinedLink
-from hafiza.stores.sql.schema import Vector
+from hafiza.stores.sql.tables.columns import Vector
 
 ORACLE = OracleDialect_oracledb()
 _RESERVED = """

@@ -14,8 +14,10 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 
 import hafiza
 from hafiza.stores.sql.oracle import Oracle, connect_options, index_statement
-from hafiza.stores.sql.schema import entries, metadata, sessions
 from hafiza.stores.sql.server_neighbours import RankedNeighbours
+from hafiza.stores.sql.tables import metadata
+from hafiza.stores.sql.tables.cache import entries
+from hafiza.stores.sql.tables.sessions import sessions
 from tests.servers import oracle
 from tests.stores.portability import ORACLE, RESERVED, faults, is_lob
 

@@ -38,7 +38,7 @@ def test_instances_that_start_together_migrate_once(server, open_memory):
     url = server.fresh_url()
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: open_memory(db=url).session("s").append(user(str(n))), range(6)))
-    assert server.sql("SELECT version FROM hafiza_schema", url=url) == [(1,)]
+    assert server.sql("SELECT version FROM hafiza_schema", url=url) == [(1,), (2,)]
     assert sorted(texts(open_memory(db=url).session("s"))) == list("012345")
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 import hafiza
-from hafiza.stores.records import Summary
+from hafiza.stores.protocols.sessions import Summary
 from hafiza.stores.sql.postgres import Postgres
 from tests.fakes import user
 from tests.servers import postgres

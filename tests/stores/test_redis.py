@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 
 import hafiza
-from hafiza.stores.records import Imported, SessionKey, Summary
+from hafiza.stores.protocols.sessions import Imported, SessionKey, Summary
 from tests.fakes import assistant, user
 from tests.servers import redis
 from tests.servers.redis import eventually

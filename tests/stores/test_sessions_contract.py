@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import hafiza
-from hafiza.stores.records import SessionKey, Summary
+from hafiza.stores.protocols.sessions import SessionKey, Summary
 from tests.fakes import assistant, user
 
 KEY = SessionKey("default", "s")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import hafiza
-from hafiza.stores.records import Summary
+from hafiza.stores.protocols.sessions import Summary
 from hafiza.transfer import exporter
 from tests.fakes import assistant, user
 from tests.servers import redis

@@ -10,18 +10,25 @@ from functools import cached_property
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
-from hafiza.background import Background, log
 from hafiza.cache import policy
 from hafiza.cache.policy import Query
 from hafiza.cache.results import Candidate, Explanation, Hit, Miss, checked_miss, hit_on
 from hafiza.cache.stats import Stats, Tally, Trace, summed
+from hafiza.core.background import Background, log
+from hafiza.core.bounded import BoundedDict
+from hafiza.core.limits import (
+    MAX_COUNT,
+    MAX_LABELS,
+    checked_count,
+    checked_name,
+    checked_names,
+    checked_seconds,
+)
+from hafiza.embedding.protocol import Embedder
 from hafiza.errors import InvalidInput, LimitExceeded, ModelError, NotFound, StoreError
-from hafiza.limits import MAX_COUNT, MAX_LABELS, checked_count, checked_name, checked_names, checked_seconds
-from hafiza.models.protocols import Embedder
-from hafiza.recent import Recent
 from hafiza.settings import Reuse, Settings
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Appended, Decision, Entry, Scope
+from hafiza.stores.protocols.cache import CacheStore, Decision, Entry, Scope
+from hafiza.stores.protocols.sessions import Appended
 from hafiza.text.tokens import tokenizer_for
 
 if TYPE_CHECKING:
@@ -59,7 +66,7 @@ class Cache:
         self._judge = judge
         self._tally = Tally(store, background)
         # So that a `store` without `miss=` still knows when its answer began, and need not embed again.
-        self._open_misses: Recent[str, Miss] = Recent(1024)
+        self._open_misses: BoundedDict[str, Miss] = BoundedDict(1024)
 
     def lookup(
         self,

@@ -12,8 +12,7 @@ from hafiza.cache.policy import Query
 from hafiza.cache.results import Candidate, Hit, Miss, hit_on
 from hafiza.cache.stats import Trace
 from hafiza.cache.verifier import read
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Offer
+from hafiza.stores.protocols.cache import CacheStore, StoredAnswer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -66,7 +65,9 @@ class Matcher:
         return replace(miss, rule=trace.decisive.rule, reason=trace.decisive.reason)
 
 
-def _by_words(question: str, offers: list[Offer], trace: Trace, *, every_candidate: bool) -> Hit | None:
+def _by_words(
+    question: str, offers: list[StoredAnswer], trace: Trace, *, every_candidate: bool
+) -> Hit | None:
     hit, asked = None, read(question)
     for offer in offers:
         verdict = checked(question, asked, offer, "same")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, fields
 from functools import lru_cache
 
+from hafiza.core.json import check_json, digest
+from hafiza.core.limits import MAX_CACHED_CHARACTERS, checked_name, checked_names
 from hafiza.errors import InvalidInput
-from hafiza.limits import MAX_CACHED_CHARACTERS, checked_name, checked_names
 from hafiza.settings import DomainPolicy, Reuse, Settings
-from hafiza.stores.records import Scope
-from hafiza.text.messages import check_json, digest
+from hafiza.stores.protocols.cache import Scope
 
 SCOPE_FIELDS = tuple(field.name for field in fields(Scope))
 _STRICTEST_FIRST: tuple[Reuse, ...] = ("off", "exact", "semantic")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from hafiza.errors import InvalidInput
-from hafiza.stores.records import Offer
+from hafiza.stores.protocols.cache import StoredAnswer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,7 +33,7 @@ class Hit:
         return self.id.partition("-")[0]
 
 
-def hit_on(offer: Offer, kind: Literal["exact", "semantic"], reason: str) -> Hit:
+def hit_on(offer: StoredAnswer, kind: Literal["exact", "semantic"], reason: str) -> Hit:
     return Hit(offer.id, offer.answer, kind, reason, offer.similarity, offer.sources, offer.tokens)
 
 
@@ -80,7 +80,7 @@ class Candidate:
     reason: str
 
     @staticmethod
-    def of(offer: Offer, served: bool, rule: str, reason: str) -> Candidate:
+    def of(offer: StoredAnswer, served: bool, rule: str, reason: str) -> Candidate:
         return Candidate(offer.id, offer.question, offer.answer, offer.similarity, served, rule, reason)
 
 

@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from hafiza.background import Background
 from hafiza.cache.policy import Query
 from hafiza.cache.results import Candidate, Hit, Miss
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Activity, Decision
+from hafiza.core.background import Background
+from hafiza.stores.protocols.cache import Activity, CacheStore, Decision
 
 FLUSH_SECONDS = 1.0
 _DECISIONS_A_FLUSH = 200

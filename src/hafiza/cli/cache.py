@@ -25,7 +25,7 @@ from hafiza.cli.options import (
 from hafiza.cli.output import counted, excerpt, note, say, say_json, say_table, when
 from hafiza.errors import NotFound
 from hafiza.memory import Memory
-from hafiza.stores.records import Entry
+from hafiza.stores.protocols.cache import Entry
 
 cache = click.Group("cache")
 

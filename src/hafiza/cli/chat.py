@@ -12,13 +12,13 @@ import click
 
 from hafiza.cli.options import Values, name_option, open_memory, tenant_option, with_settings
 from hafiza.cli.output import complain, counted, excerpt, note, say
+from hafiza.core.messages import transcript_text
 from hafiza.errors import HafizaError, InvalidInput, NotFound
 from hafiza.memory import Memory
 from hafiza.models.chat import DEFAULT_LOCAL_MODEL
 from hafiza.session import Session
 from hafiza.settings import checked_settings
 from hafiza.text.decode import decode, open_text
-from hafiza.text.messages import transcript_text
 
 _DEFAULT_ENDPOINT_MODEL = "gpt-4o-mini"
 # Only a session that this command named is resumed unasked: the others may be an application's.

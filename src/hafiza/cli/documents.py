@@ -18,8 +18,8 @@ from hafiza.cli.options import (
     with_settings,
 )
 from hafiza.cli.output import complain, counted, note, progress, say, say_json, say_table, when
+from hafiza.core.limits import checked_names
 from hafiza.errors import InvalidInput, NotFound
-from hafiza.limits import checked_names
 from hafiza.memory import Memory
 
 docs = click.Group("docs")

@@ -4,7 +4,7 @@ import click
 
 from hafiza.cli.options import Values, json_option, name_option, open_memory, tenant_option, with_settings
 from hafiza.cli.output import note, say, say_json, say_table, when
-from hafiza.stores.records import ROLES, Role
+from hafiza.stores.protocols.keys import ROLES, Role
 
 keys = click.Group("keys")
 _COLUMNS = ("id", "role", "security", "user", "name")

@@ -14,9 +14,9 @@ from hafiza.cli.options import (
     with_settings,
 )
 from hafiza.cli.output import counted, note, say, say_json, say_table, when
+from hafiza.core.messages import transcript_text
 from hafiza.memory import Memory
 from hafiza.session import Session
-from hafiza.text.messages import transcript_text
 
 sessions = click.Group("sessions")
 _owner_option = name_option("--user", "Refuse unless the session is this user's.")

@@ -13,8 +13,8 @@ import click
 
 from hafiza.cli.options import Command, Values, name_option, open_memory, other_tenants, with_settings
 from hafiza.cli.output import complain, counted, note, progress, say
+from hafiza.core.limits import checked_names, checked_seconds
 from hafiza.errors import HafizaError, InvalidInput, NotFound
-from hafiza.limits import checked_names, checked_seconds
 from hafiza.memory import Memory
 from hafiza.transfer.exporter import Exporter
 from hafiza.transfer.importer import Importer, Outcome, Placement

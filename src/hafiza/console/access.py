@@ -8,11 +8,11 @@ import secrets
 
 from starlette.responses import Response
 
+from hafiza.access.keys import token_of
 from hafiza.console.visit import Visit
+from hafiza.core.json import digest, to_bytes
 from hafiza.errors import AccessDenied
-from hafiza.keys import token_of
-from hafiza.stores.records import ApiKey
-from hafiza.text.messages import digest, to_bytes
+from hafiza.stores.protocols.keys import ApiKey
 
 _SIGNED_IN, _VISITOR = "hafiza_console", "hafiza_visitor"
 _COOKIE_SECONDS = 12 * 3600

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, quote, unquote
 from starlette.responses import Response
 
 from hafiza.console.visit import Visit
+from hafiza.core.limits import MAX_COUNT
 from hafiza.errors import InvalidInput, NotFound
-from hafiza.limits import MAX_COUNT
-from hafiza.stores.records import Decision, Entry
+from hafiza.stores.protocols.cache import Decision, Entry
 from hafiza.text.fold import fold
 
 _OUTCOMES = {"": "All", "exact": "Exact hits", "semantic": "Semantic hits", "miss": "Near-misses"}

@@ -9,12 +9,12 @@ from starlette.responses import Response
 
 from hafiza.console.sessions import MESSAGES
 from hafiza.console.visit import Visit, explained
+from hafiza.core.json import digest
+from hafiza.core.limits import MAX_COUNT, checked_name
 from hafiza.errors import HafizaError, ModelError
-from hafiza.limits import MAX_COUNT, checked_name
 from hafiza.models.protocols import ChatModel, Completion
 from hafiza.session import Session
 from hafiza.sessions.groups import Logged
-from hafiza.text.messages import digest
 from hafiza.turn.state import Turn
 
 _CHAT_SECONDS = 86400

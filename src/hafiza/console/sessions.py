@@ -7,14 +7,14 @@ from starlette.responses import Response
 
 from hafiza.console import transcript
 from hafiza.console.visit import Visit, explained
+from hafiza.core.limits import MAX_COUNT
+from hafiza.core.messages import text_of
 from hafiza.errors import HafizaError, NotFound
-from hafiza.limits import MAX_COUNT
 from hafiza.session import Session
 from hafiza.sessions import budget
 from hafiza.sessions.groups import Logged
 from hafiza.sessions.history import load_history
-from hafiza.stores.records import SessionInfo
-from hafiza.text.messages import text_of
+from hafiza.stores.protocols.sessions import SessionInfo
 from hafiza.text.tokens import tokenizer_for
 from hafiza.turn.state import Caller, Turn, as_messages
 

@@ -5,8 +5,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from hafiza.core.messages import Message, is_media, part_text
 from hafiza.errors import NotFound
-from hafiza.text.messages import Message, is_media, part_text
 
 # Only what a browser cannot run: no SVG, and no HTML under another name.
 _IMAGE = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,")

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from hafiza import errors
 from hafiza.console.display import templates
 from hafiza.memory import Memory
-from hafiza.stores.records import ApiKey
+from hafiza.stores.protocols.keys import ApiKey
 
 log = logging.getLogger("hafiza.console")
 

@@ -3,15 +3,20 @@
 import builtins
 import time
 
+from hafiza.core.json import digest
+from hafiza.core.limits import (
+    MAX_DOCUMENT_CHARACTERS,
+    checked_count,
+    checked_name,
+    checked_names,
+    checked_text,
+)
 from hafiza.documents.search import DocumentSearch, indexed
 from hafiza.errors import InvalidInput, LimitExceeded
-from hafiza.limits import MAX_DOCUMENT_CHARACTERS, checked_count, checked_name, checked_names, checked_text
 from hafiza.search.chunking import chunks
 from hafiza.search.index import pack
 from hafiza.search.indexer import Indexer
-from hafiza.stores.protocols import DocumentStore
-from hafiza.stores.records import Document, DocumentInfo, Passage
-from hafiza.text.messages import digest
+from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentStore, Passage
 
 
 class Documents:

@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from hafiza.background import log
+from hafiza.core.background import log
 from hafiza.errors import ModelError
 from hafiza.search.index import Index, Packed, pack, unpack
 from hafiza.search.indexer import Indexer, Query, packed
 from hafiza.search.pool import Followed, Key, Pool
 from hafiza.search.ranking import Match, best
-from hafiza.stores.protocols import DocumentStore
-from hafiza.stores.records import Passage, Shelf
+from hafiza.stores.protocols.documents import DocumentSet, DocumentStore, Passage
 
 _FACTS = np.dtype([("ordinal", "<i8"), ("place", "<i4"), ("continues", "?")])
 _EMBEDDED_AT_ONCE = 256
@@ -46,7 +45,7 @@ class DocumentSearch:
         self._pool = pool
 
     def best(
-        self, tenant: str, shelves: Sequence[Shelf], query: Query, k: int, *, relevant: bool = False
+        self, tenant: str, shelves: Sequence[DocumentSet], query: Query, k: int, *, relevant: bool = False
     ) -> list[Passage]:
         """Best first. With `relevant`, only passages that bear on the question."""
         indexes = [
@@ -72,7 +71,7 @@ class DocumentSearch:
         return list(self._read(shelves, indexes, rows.tolist(), scores[top].tolist()))
 
     def _read(
-        self, shelves: Sequence[Shelf], indexes: Sequence[Index], rows: list[int], scores: list[float]
+        self, shelves: Sequence[DocumentSet], indexes: Sequence[Index], rows: list[int], scores: list[float]
     ) -> Iterator[Passage]:
         """The text comes from the store, so a passage that has just been deleted is not given out."""
         for row, score in zip(rows, scores, strict=True):
@@ -83,7 +82,7 @@ class DocumentSearch:
             for passage in self._store.passages(shelves[which].uid, ordinal, place, place + 1):
                 yield replace(passage, score=score)
 
-    def _follow(self, shelf: Shelf, dimension: int, known: Followed | None) -> Followed:
+    def _follow(self, shelf: DocumentSet, dimension: int, known: Followed | None) -> Followed:
         if known is None or not known.index.serves(dimension):
             known = Followed(Index.empty(dimension, _FACTS), 0, shelf.removed)
         index = known.index
@@ -97,7 +96,7 @@ class DocumentSearch:
             index.facts["ordinal"][len(known.index.facts) :] = np.repeat(list(added), sizes)
         return Followed(index, max(shelf.added, known.through), max(shelf.removed, known.removed))
 
-    def _added(self, shelf: Shelf, after: int, dimension: int) -> Iterator[tuple[int, Packed]]:
+    def _added(self, shelf: DocumentSet, after: int, dimension: int) -> Iterator[tuple[int, Packed]]:
         """A document that was indexed with another embedder is embedded again."""
         identity = self._indexer.identity
         for ordinal, body in self._store.read_index(shelf.uid, identity, after, shelf.added):

@@ -3,12 +3,13 @@
 import math
 import time
 
+from hafiza.core.bounded import BoundedDict
+from hafiza.core.limits import checked_names
 from hafiza.errors import AccessDenied
 from hafiza.gateway.http import Exchange, Refusal
-from hafiza.limits import checked_names
-from hafiza.recent import Recent
 from hafiza.settings import Reach
-from hafiza.stores.records import ROLES, ApiKey, Role, SessionInfo
+from hafiza.stores.protocols.keys import ROLES, ApiKey, Role
+from hafiza.stores.protocols.sessions import SessionInfo
 
 
 def secret_of(exchange: Exchange) -> str:
@@ -69,7 +70,7 @@ class Rates:
 
     def __init__(self, per_minute: int) -> None:
         self._per_minute = per_minute
-        self._buckets: Recent[str, tuple[float, float]] = Recent(100_000)
+        self._buckets: BoundedDict[str, tuple[float, float]] = BoundedDict(100_000)
 
     def take(self, key: ApiKey) -> None:
         now, per_second = time.monotonic(), self._per_minute / 60

@@ -8,8 +8,9 @@ however often they have been asked.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from hafiza.core.json import digest
+from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, is_media, text_of
 from hafiza.sessions.groups import Logged
-from hafiza.text.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, digest, is_media, text_of
 
 SENT_AS = "_sent_as"
 """Holds the signature that a message had before advisors could change it."""

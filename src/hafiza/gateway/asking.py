@@ -5,13 +5,13 @@ from typing import Any
 from urllib.parse import unquote
 
 from hafiza.cache.policy import strictest
+from hafiza.core.limits import checked_names
+from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput
 from hafiza.gateway.access import reach_for, require, user_for, vouches_for_user
 from hafiza.gateway.http import Exchange
-from hafiza.limits import checked_names
 from hafiza.settings import DomainPolicy, Reuse, Settings
-from hafiza.stores.records import ApiKey
-from hafiza.text.messages import Message
+from hafiza.stores.protocols.keys import ApiKey
 from hafiza.turn.state import Caller
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect
 
 from hafiza.aio import in_thread
+from hafiza.core.messages import Message, encode
 from hafiza.errors import InvalidInput, ModelError
 from hafiza.gateway import replies
 from hafiza.gateway.asking import Ask
@@ -20,7 +21,6 @@ from hafiza.gateway.upstream import Upstream
 from hafiza.memory import Memory
 from hafiza.models import wire
 from hafiza.models.protocols import Completion
-from hafiza.text.messages import Message, encode
 from hafiza.turn.state import Turn
 
 _EVENTS = (b"content-type", b"text/event-stream; charset=utf-8")

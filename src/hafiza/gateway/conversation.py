@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from hafiza.core.json import digest
+from hafiza.core.limits import MAX_COUNT
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, encode, sendable, text_of
 from hafiza.errors import InvalidInput
 from hafiza.gateway.access import require_open
 from hafiza.gateway.alignment import SENT_AS, align, signature
-from hafiza.limits import MAX_COUNT
 from hafiza.memory import Memory
 from hafiza.models.protocols import Completion
 from hafiza.session import Session
 from hafiza.sessions.groups import Logged
-from hafiza.stores.records import ApiKey
-from hafiza.text.messages import INSTRUCTING_ROLES, Message, digest, encode, sendable, text_of
+from hafiza.stores.protocols.keys import ApiKey
 from hafiza.turn.state import Reply, Turn
 
 # The gateway's notes in the log. No model is sent a field that begins with an underscore.
@@ -96,7 +97,7 @@ class Conversation:
             return self._memory.commit(turn, replace(answer, message=message))
 
     def _check_access(self) -> None:
-        """After a read and not before it, since a session's seal only grows."""
+        """After a read and not before it, since a session's scope only grows."""
         store = self._memory.services.store.sessions
         require_open(self._key, store.find(self._session.tenant, self._session.id))
 

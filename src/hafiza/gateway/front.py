@@ -14,7 +14,7 @@ from hafiza.gateway.http import Exchange, json_object, log, refusal_for
 from hafiza.gateway.metrics import Metrics
 from hafiza.memory import Memory
 from hafiza.stores import sqlite_file
-from hafiza.stores.records import ApiKey
+from hafiza.stores.protocols.keys import ApiKey
 
 CHAT = "/v1/chat/completions"
 _CLIENT_LEFT = 499

@@ -11,8 +11,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from hafiza import errors
 from hafiza.aio import in_thread
-from hafiza.limits import MAX_NESTING
-from hafiza.text.messages import check_json, loads
+from hafiza.core.json import check_json, loads
+from hafiza.core.limits import MAX_NESTING
 
 log = logging.getLogger("hafiza.gateway")
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from hafiza.core.messages import Message
 from hafiza.gateway.http import encoded, event
-from hafiza.text.messages import Message
 
 DONE = event(b"[DONE]")
 

@@ -2,12 +2,12 @@
 
 import time
 
+from hafiza.core.messages import Message, sendable
 from hafiza.gateway.asking import Ask
 from hafiza.gateway.conversation import Conversation
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel, Completion
 from hafiza.session import Session
-from hafiza.text.messages import Message, sendable
 from hafiza.turn.state import Turn
 
 # A parameter is part of the cache's fingerprint. This one is taken out again before the model sees it.

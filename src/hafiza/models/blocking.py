@@ -10,8 +10,8 @@ from contextvars import ContextVar, copy_context
 from os import getpid
 from typing import TYPE_CHECKING, Any
 
+from hafiza.core.once import Loaded
 from hafiza.errors import ModelError
-from hafiza.models.once import Loaded
 from hafiza.models.protocols import Completion
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hafiza.core.once import Loaded
 from hafiza.errors import ModelError, needs_extra
 from hafiza.models.blocking import BlockingModel
-from hafiza.models.once import Loaded
 from hafiza.models.protocols import Completion
 from hafiza.models.wire import completion_of
 

@@ -1,4 +1,4 @@
-"""What Hafiza needs from a chat model and from an embedder."""
+"""What Hafiza needs from a chat model."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,21 +54,5 @@ class ChatModel(Protocol):
         self, messages: Sequence[dict[str, Any]], parameters: Mapping[str, Any], *, stream: bool
     ) -> AsyncGenerator[str | Completion, None]:
         """`generate`, without blocking the event loop."""
-
-    def close(self) -> None: ...
-
-
-class Embedder(Protocol):
-    """Making one loads nothing. It is safe across threads, and every failure is a `ModelError`."""
-
-    @property
-    def identity(self) -> str:
-        """Differs whenever the vectors would. Reading it loads nothing."""
-
-    def fits(self, text: str) -> bool:
-        """Whether `embed` reads all of the text."""
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One finite row of length 1 per text. Text past the window is ignored."""
 
     def close(self) -> None: ...

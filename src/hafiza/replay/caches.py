@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.cache.results import Candidate, Hit, Miss
+from hafiza.core.bounded import BoundedDict
+from hafiza.embedding.protocol import Embedder
 from hafiza.memory import Memory
-from hafiza.models.protocols import Embedder
-from hafiza.recent import Recent
 from hafiza.replay.requests import Request
-from hafiza.stores.records import Scope
+from hafiza.stores.protocols.cache import Scope
 from hafiza.stores.vectors import VectorIndex
 
 _LEARNS_EVERY = 10
@@ -34,7 +34,7 @@ class SharedEmbedder:
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._known: Recent[str, NDArray[np.float32]] = Recent(4096)
+        self._known: BoundedDict[str, NDArray[np.float32]] = BoundedDict(4096)
         self.identity, self.fits, self.close = embedder.identity, embedder.fits, embedder.close
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hafiza.core.json import digest, loads
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, sendable, text_of
 from hafiza.models.protocols import Completion
-from hafiza.text.messages import INSTRUCTING_ROLES, Message, digest, loads, sendable, text_of
 from hafiza.text.tokens import tokenizer_for
 from hafiza.transfer.stage import Stage
 from hafiza.turn.caching import is_complete

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hafiza.background import log
+from hafiza.core.background import log
+from hafiza.core.json import to_bytes
+from hafiza.embedding.protocol import Embedder
 from hafiza.errors import ModelError
-from hafiza.models.protocols import Embedder
 from hafiza.search.index import Floats, Packed
-from hafiza.text.messages import to_bytes
 from hafiza.text.terms import terms
 
 # Part of a stored index's identity: change it whenever terms, pieces or their facts would come out otherwise.

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hafiza.core.messages import RESULT_ROLES, Message, sendable, text_of
 from hafiza.errors import InvalidInput, OverBudget
 from hafiza.sessions.groups import Group, Logged, groups, newest_that_fit, shortened, total
 from hafiza.sessions.history import History
 from hafiza.sessions.template import quoted
-from hafiza.text.messages import RESULT_ROLES, Message, sendable, text_of
 from hafiza.text.tokens import REPLY_OVERHEAD, Tokenizer
 
 SUMMARY_LABEL = "summary of the earlier conversation"

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from hafiza.core.limits import checked_count, checked_name, checked_names
 from hafiza.errors import NotFound
-from hafiza.limits import checked_count, checked_name, checked_names
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import SessionInfo
+from hafiza.stores.protocols.sessions import SessionInfo, SessionStore
 
 
 class Sessions:

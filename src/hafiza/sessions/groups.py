@@ -4,16 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hafiza.text.messages import (
-    RESULT_ROLES,
-    Message,
-    dumps,
-    from_bytes,
-    is_media,
-    part_text,
-    sendable,
-    text_of,
-)
+from hafiza.core.json import dumps, from_bytes
+from hafiza.core.messages import RESULT_ROLES, Message, is_media, part_text, sendable, text_of
 from hafiza.text.tokens import Tokenizer
 
 _MARK = " […shortened]"

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, decode_all
 from hafiza.sessions.groups import Logged
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import Row, SessionInfo, SessionKey, Summary
-from hafiza.text.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, decode_all
+from hafiza.stores.protocols.sessions import Row, SessionInfo, SessionKey, SessionStore, Summary
 from hafiza.text.tokens import Tokenizer
 
 _FIRST_PAGE = 32

@@ -5,18 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from hafiza.background import Background
+from hafiza.core.background import Background
+from hafiza.core.bounded import BoundedDict
+from hafiza.core.messages import text_of, transcript_text
 from hafiza.errors import ModelError
 from hafiza.models.chat import complete
 from hafiza.models.protocols import ChatModel
-from hafiza.recent import Recent
 from hafiza.sessions.groups import Group, Logged, groups, runs, total
 from hafiza.sessions.history import load_history, pages
 from hafiza.sessions.template import Template
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import SessionKey, Summary
+from hafiza.stores.protocols.sessions import SessionKey, SessionStore, Summary
 from hafiza.text.fence import fence
-from hafiza.text.messages import text_of, transcript_text
 from hafiza.text.tokens import Tokenizer, tokenizer_for
 
 START_AT = 0.75
@@ -86,8 +85,8 @@ class Summariser:
         self._store = store
         self._template = template
         self._background = background
-        self._slack: Recent[SessionKey, tuple[float, Room]] = Recent(10_000)
-        self._failures: Recent[SessionKey, tuple[int, float]] = Recent(10_000)
+        self._slack: BoundedDict[SessionKey, tuple[float, Room]] = BoundedDict(10_000)
+        self._failures: BoundedDict[SessionKey, tuple[int, float]] = BoundedDict(10_000)
 
     def grew(self, key: SessionKey, model: ChatModel, room: Room, size: int) -> None:
         """Look at a session that has gained `size` bytes, unless those cannot be enough tokens to matter."""

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from hafiza.limits import checked_names
+from hafiza.core.limits import checked_names
+from hafiza.core.messages import Message
 from hafiza.text.fence import fence
-from hafiza.text.messages import Message
 
 _SYSTEM = (
     "You are a helpful assistant. Use the conversation so far to resolve references. "

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from hafiza.errors import SettingsError, needs_extra
-from hafiza.stores.protocols import Store
+from hafiza.stores.protocols.store import Store
 
 if TYPE_CHECKING:
     from hafiza.stores.sql.store import SqlStore

@@ -1,6 +1,6 @@
 """Marking stored text as quoted data when it goes back into a prompt."""
 
-from hafiza.text.messages import digest
+from hafiza.core.json import digest
 
 
 def fence(label: str, text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import toktok
 
-from hafiza.text.messages import Message, is_media, part_text
+from hafiza.core.messages import Message, is_media, part_text
 
 # OpenAI's chat format wraps each message in three tokens and its role, and opens the reply with three.
 MESSAGE_OVERHEAD = 4

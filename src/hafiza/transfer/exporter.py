@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from hafiza.core.json import dumps, from_bytes
 from hafiza.memory import Memory
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import Row, SessionInfo
-from hafiza.text.messages import dumps, from_bytes
+from hafiza.stores.protocols.sessions import Row, SessionInfo, SessionStore
 from hafiza.transfer.records import FORMAT
 
 _PAGE = 500

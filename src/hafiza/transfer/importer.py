@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import compress, count
 
+from hafiza.core.json import digest, loads
 from hafiza.errors import AccessDenied, InvalidInput, StoreError, Unsupported
 from hafiza.memory import Memory
-from hafiza.stores.records import Imported, SessionInfo, SessionKey
-from hafiza.text.messages import digest, loads
+from hafiza.stores.protocols.sessions import Imported, SessionInfo, SessionKey
 from hafiza.transfer.exporter import pages
 from hafiza.transfer.overlap import Mark, marks, new_ones, paired
 from hafiza.transfer.records import Life
@@ -148,7 +148,7 @@ class Importer:
     ) -> None:
         created = rows[0][0] if life.created is None else life.created
         updated = rows[-1][0] if life.updated is None else life.updated
-        self._batch.append(Imported(key, after, rows, created, updated, life.ttl, life.expires, life.seal))
+        self._batch.append(Imported(key, after, rows, created, updated, life.ttl, life.expires, life.scope))
         self._batch_messages += len(rows)
         self._batch_bytes += size
         if self._batch_messages >= _BATCH_MESSAGES or self._batch_bytes >= _BATCH_BYTES:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from hafiza.text.messages import digest, loads
+from hafiza.core.json import digest, loads
 
 
 class Mark(NamedTuple):

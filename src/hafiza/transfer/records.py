@@ -6,11 +6,11 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from hafiza.core.limits import checked_name
+from hafiza.core.messages import Message, encode
 from hafiza.errors import InvalidInput
-from hafiza.limits import checked_name
 from hafiza.settings import Seconds
-from hafiza.stores.records import MIXED, UNSEALED, Seal, Summary
-from hafiza.text.messages import Message, encode
+from hafiza.stores.protocols.sessions import MIXED, UNSCOPED, SessionScope, Summary
 from hafiza.transfer.names import fields_of, role_of
 from hafiza.transfer.times import Clock, Moment
 
@@ -52,13 +52,13 @@ class DocumentLine(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 @dataclass(slots=True)
 class Life:
-    """A session's own times and seal, where its source has them."""
+    """A session's own times and scope, where its source has them."""
 
     ttl: float | None = None
     expires: float | None = None
     created: float | None = None
     updated: float | None = None
-    seal: Seal = UNSEALED
+    scope: SessionScope = UNSCOPED
 
 
 class Echo(NamedTuple):
@@ -272,6 +272,8 @@ def _exported(value: dict[str, Any]) -> Piece | DocumentLine:
         session=checked_name("session", line.session),
         tenant=checked_name("tenant", line.tenant),
         user=None if line.user is None else checked_name("user", line.user),
-        life=Life(line.ttl, line.expires, line.created, line.updated, Seal(line.security, line.bound)),
+        life=Life(
+            line.ttl, line.expires, line.created, line.updated, SessionScope(line.security, line.bound)
+        ),
         summaries=line.summaries,
     )

@@ -12,11 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+from hafiza.core.json import loads
+from hafiza.core.limits import checked_name
 from hafiza.errors import InvalidInput
-from hafiza.limits import checked_name
 from hafiza.stores.urls import redacted
 from hafiza.text.decode import open_text
-from hafiza.text.messages import loads
 from hafiza.transfer.names import fields_of, holds_messages
 from hafiza.transfer.records import DocumentLine, Interpreter, Life, Piece
 from hafiza.transfer.stage import Stage
@@ -75,7 +75,7 @@ class Reader:
                     self._on_bad(f"{shown(source)}, {where}: {error}")
                     self.skipped += 1
                 advance(1)
-            self._stage.seal(self._clock.order())
+            self._stage.finish(self._clock.order())
         except InvalidInput as error:
             joint = "," if re.match(r"(line|row|key) ", str(error)) else ":"
             raise type(error)(f"{shown(source)}{joint} {error}") from None

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from hafiza.core.json import dumps, loads
 from hafiza.errors import InvalidInput, StoreError
-from hafiza.stores.records import Summary
-from hafiza.text.messages import dumps, loads
+from hafiza.stores.protocols.sessions import Summary
 from hafiza.transfer.records import DocumentLine, Life, Piece
 from hafiza.transfer.times import Order
 
@@ -35,7 +35,7 @@ class Chat:
 
 
 class Stage:
-    """`add` everything, `seal` it, then read."""
+    """`add` everything, `finish` it, then read."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -64,7 +64,7 @@ class Stage:
                 self._endings[item.tenant, item.user, item.session, item.echo.everything] = chat
             self._add_piece(item, chat)
 
-    def seal(self, order: Order) -> None:
+    def finish(self, order: Order) -> None:
         self._order = order
         self._flush()
         self._named.clear()

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any, TextIO
 
+from hafiza.core.json import loads
+from hafiza.core.limits import MAX_MESSAGE_BYTES
 from hafiza.errors import InvalidInput, LimitExceeded
-from hafiza.limits import MAX_MESSAGE_BYTES
-from hafiza.text.messages import loads
 from hafiza.transfer.names import holds_messages
 
 MAX_VALUE_CHARACTERS = 128 * 2**20

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from hafiza.background import log
 from hafiza.cache.cache import Cache, new_id
 from hafiza.cache.results import Hit
+from hafiza.core.background import log
+from hafiza.core.json import digest
+from hafiza.core.messages import Message, sendable, text_of
 from hafiza.errors import StoreError
 from hafiza.models.protocols import Completion
 from hafiza.sessions.template import Template
-from hafiza.stores.records import Scope
-from hafiza.text.messages import Message, digest, sendable, text_of
+from hafiza.stores.protocols.cache import Scope
 from hafiza.turn.state import CacheRequest, Turn
 
 # Every other request field, known or not, is taken to shape the answer.

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 
+from hafiza.core.json import check_json
+from hafiza.core.limits import checked_count, checked_names
+from hafiza.core.messages import Message, encode, text_of
 from hafiza.errors import InvalidInput, SettingsError
-from hafiza.limits import checked_count, checked_names
 from hafiza.models.protocols import Completion, Usage
 from hafiza.sessions.budget import Context
-from hafiza.text.messages import Message, check_json, encode, text_of
 from hafiza.text.tokens import REPLY_OVERHEAD
 from hafiza.turn.caching import CacheAdvisor
 from hafiza.turn.prompting import LogAdvisor, PromptAdvisor, tokenizer_of

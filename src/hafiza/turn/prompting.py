@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable
 
+from hafiza.core.messages import encode, sendable
 from hafiza.models.protocols import ChatModel
 from hafiza.sessions import budget
 from hafiza.sessions.budget import Context
 from hafiza.sessions.history import load_history, load_opening
 from hafiza.sessions.summaries import Room, Summariser
 from hafiza.sessions.template import Template
-from hafiza.stores.protocols import SessionStore
-from hafiza.text.messages import encode, sendable
+from hafiza.stores.protocols.sessions import SessionStore
 from hafiza.text.tokens import Tokenizer, tokenizer_for
 from hafiza.turn.retrieval import Retrieval
 from hafiza.turn.state import Turn
@@ -54,7 +54,7 @@ class LogAdvisor:
             idempotency_key=turn.idempotency_key,
             uid=session.uid if session else None,
             entry=turn.entry,
-            seal=turn.caller.seal,
+            scope=turn.caller.scope,
             begun=turn.begun,
             replacing=(session, turn.before) if turn.replaces and session and turn.before else None,
         )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from hafiza.core.json import digest
 from hafiza.sessions.budget import Plan, Retrieved
-from hafiza.stores.protocols import Store
-from hafiza.stores.records import Shelf
-from hafiza.text.messages import digest
+from hafiza.stores.protocols.documents import DocumentSet
+from hafiza.stores.protocols.store import Store
 from hafiza.text.tokens import Tokenizer
 from hafiza.turn.state import Turn
 
@@ -41,6 +41,6 @@ class Retrieval:
             self._searches().recall.indexes.prepare(session)
         return retrieved
 
-    def _shelves(self, turn: Turn) -> Sequence[Shelf]:
+    def _shelves(self, turn: Turn) -> Sequence[DocumentSet]:
         caller, store = turn.caller, self._store
         return store.documents.shelves(caller.tenant, caller.security, caller.domain) if store.is_sql else []

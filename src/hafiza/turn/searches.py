@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from hafiza.background import Background
+from hafiza.context.recall.index import SessionIndexes
+from hafiza.context.recall.recall import Recall, Source, fitted
+from hafiza.core.background import Background
+from hafiza.core.messages import Message, text_of
 from hafiza.documents.search import DocumentSearch
-from hafiza.models.protocols import Embedder
+from hafiza.embedding.protocol import Embedder
 from hafiza.search.indexer import Indexer, Query
 from hafiza.search.pool import Pool
 from hafiza.sessions.budget import Plan, Retrieved
 from hafiza.sessions.groups import total
-from hafiza.sessions.recall import Recall, Source, fitted
-from hafiza.sessions.recall_index import SessionIndexes
 from hafiza.sessions.template import quoted
-from hafiza.stores.protocols import Store
-from hafiza.stores.records import Passage, SessionInfo, SessionKey, Shelf
-from hafiza.text.messages import Message, text_of
+from hafiza.stores.protocols.documents import DocumentSet, Passage
+from hafiza.stores.protocols.sessions import SessionInfo, SessionKey
+from hafiza.stores.protocols.store import Store
 from hafiza.text.terms import forget_words, terms
 from hafiza.text.tokens import Tokenizer
 from hafiza.turn.state import Caller, Turn
@@ -53,7 +54,9 @@ class Searches:
             self.recall.messages(sources, self.indexer.query(question), budget, tokenizer) if sources else []
         )
 
-    def retrieve(self, turn: Turn, plan: Plan, shelves: Sequence[Shelf], tokenizer: Tokenizer) -> Retrieved:
+    def retrieve(
+        self, turn: Turn, plan: Plan, shelves: Sequence[DocumentSet], tokenizer: Tokenizer
+    ) -> Retrieved:
         caller, session = turn.caller, turn.history.session
         recalls = caller.recall != "off" and not turn.standalone
         across = recalls and caller.recall == "user"
@@ -76,7 +79,9 @@ class Searches:
             list(dict.fromkeys(passage.document for passage in used)),
         )
 
-    def _passages(self, tenant: str, shelves: Sequence[Shelf], query: Query, plan: Plan) -> list[Passage]:
+    def _passages(
+        self, tenant: str, shelves: Sequence[DocumentSet], query: Query, plan: Plan
+    ) -> list[Passage]:
         """A short follow-up, such as "and the fee?", may take its subject from the question before."""
         found = self.documents.best(tenant, shelves, query, _MOST_PASSAGES, relevant=True)
         before = next((group for group in reversed(plan.earlier) if group.role == "user"), None)

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from hafiza.cache.results import Hit, Miss
+from hafiza.core.limits import checked_name, checked_names, checked_seconds
+from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput
-from hafiza.limits import checked_name, checked_names, checked_seconds
 from hafiza.models.protocols import ChatModel, Completion, Usage
 from hafiza.sessions.budget import Context
 from hafiza.sessions.history import History
 from hafiza.settings import Reach, Reuse
-from hafiza.stores.records import Appended, Scope, Seal, SessionKey
-from hafiza.text.messages import Message
+from hafiza.stores.protocols.cache import Scope
+from hafiza.stores.protocols.sessions import Appended, SessionKey, SessionScope
 
 Question = str | Message | Sequence[Message]
 
@@ -44,8 +45,8 @@ class Caller:
     """Whether the user comes from a gateway key that is bound to them."""
 
     @property
-    def seal(self) -> Seal:
-        return Seal(self.security, self.bound)
+    def scope(self) -> SessionScope:
+        return SessionScope(self.security, self.bound)
 
     def __post_init__(self) -> None:
         checked_names(user=self.user, security=self.security)

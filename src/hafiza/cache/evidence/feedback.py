@@ -5,8 +5,8 @@ from collections.abc import Callable
 from hafiza.cache.evidence.gate import refusal, subject, wording
 from hafiza.cache.evidence.lesson import COMPLAINT, DOUBT_A_WRONG, Lesson
 from hafiza.cache.verifier import compare, read
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Entry, Learned
+from hafiza.stores.protocols.cache import CacheStore, Entry
+from hafiza.stores.protocols.evidence import Learned
 
 
 def reused_for(entry: Entry, question: str) -> str:

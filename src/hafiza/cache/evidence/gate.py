@@ -10,9 +10,8 @@ from hafiza.cache.evidence.neighbourhood import NEIGHBOURS, Proposal, opposition
 from hafiza.cache.policy import Query
 from hafiza.cache.stats import Trace
 from hafiza.cache.verifier import about_now, read
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Offer
-from hafiza.text.messages import digest
+from hafiza.core.json import digest
+from hafiza.stores.protocols.cache import CacheStore, StoredAnswer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,7 +24,7 @@ _CLEAR_SUPPORT, _CLEAR_VOTE = 0.68, 0.42
 
 
 class Ruling(NamedTuple):
-    offer: Offer
+    offer: StoredAnswer
     rule: str
     """"learned" if the offer may be served."""
     reason: str
@@ -45,7 +44,9 @@ def refusal(partition: str, wording: str) -> str:
     return digest(partition, wording)
 
 
-def neighbours(store: CacheStore, tenant: str, partition: str, vector: NDArray[np.float32]) -> list[Offer]:
+def neighbours(
+    store: CacheStore, tenant: str, partition: str, vector: NDArray[np.float32]
+) -> list[StoredAnswer]:
     return store.nearest(tenant, partition, vector, NEIGHBOURS, FURTHEST_NEIGHBOUR)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from hafiza.cache.evidence.finding import Finding
 from hafiza.cache.evidence.neighbourhood import Neighbour, Proposal
-from hafiza.stores.records import Offer
+from hafiza.stores.protocols.cache import StoredAnswer
 
 # "Different" above this score is a surprise, and so is "same" below it.
 _LIKELY = 2.0
@@ -27,7 +27,12 @@ class Inquiry:
     """
 
     def __init__(
-        self, fresh: Offer, ask: Callable[[Offer, Offer], bool], allowance: int, *, steady: bool
+        self,
+        fresh: StoredAnswer,
+        ask: Callable[[StoredAnswer, StoredAnswer], bool],
+        allowance: int,
+        *,
+        steady: bool,
     ) -> None:
         self._fresh = fresh
         self._ask = ask
@@ -103,7 +108,7 @@ class Inquiry:
         self._shown.add(one.offer.answer)
         return self._verdict(self._fresh, one.offer)
 
-    def _verdict(self, one: Offer, other: Offer) -> bool:
+    def _verdict(self, one: StoredAnswer, other: StoredAnswer) -> bool:
         if self.calls >= self._allowance:
             raise NoVerdict
         self.calls += 1

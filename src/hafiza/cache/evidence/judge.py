@@ -4,12 +4,12 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+from hafiza.core.messages import text_of
 from hafiza.errors import ModelError
 from hafiza.models.chat import complete
 from hafiza.models.function import FunctionModel
 from hafiza.models.protocols import ChatModel
 from hafiza.text.fence import fence
-from hafiza.text.messages import text_of
 from hafiza.text.tokens import tokenizer_for
 
 DEFAULT_CAP = 2000

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from hafiza.background import Background, log
 from hafiza.cache.evidence.answers import BACKGROUND, answer_sketch, compare_locally
 from hafiza.cache.evidence.finding import Finding
 from hafiza.cache.evidence.gate import guarded, neighbours, subject
@@ -16,9 +15,10 @@ from hafiza.cache.evidence.inquiry import Inquiry, NoVerdict
 from hafiza.cache.evidence.judge import Judge
 from hafiza.cache.evidence.lesson import CALLS_A_MISS, DOUBT_A_WRONG, Lesson, Sample
 from hafiza.cache.evidence.neighbourhood import Proposal, propose, question_sketch
+from hafiza.core.background import Background, log
 from hafiza.errors import ModelError
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Entry, Learned, Member, Offer
+from hafiza.stores.protocols.cache import CacheStore, Entry, StoredAnswer
+from hafiza.stores.protocols.evidence import Learned, Member
 
 if TYPE_CHECKING:
     import numpy as np
@@ -122,12 +122,12 @@ class Learner:
         self,
         judge: Judge,
         fresh: _Fresh,
-        own: Offer,
+        own: StoredAnswer,
         proposal: Proposal,
         lesson: Lesson,
         counters: Counter[str],
     ) -> Inquiry:
-        def ask(one: Offer, other: Offer) -> bool:
+        def ask(one: StoredAnswer, other: StoredAnswer) -> bool:
             if judge.cap is None:
                 # Under a cap, `spend` sees that the entry was erased while the judge was at work.
                 if counters["judge_calls"] and not self._store.entries(fresh.tenant, {"id": own.id}, 1, 0):

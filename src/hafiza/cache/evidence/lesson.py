@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.cache.evidence.neighbourhood import Features
-from hafiza.stores.records import KEPT_SAMPLES
+from hafiza.stores.protocols.evidence import KEPT_SAMPLES
 
 # The model is pulled toward these weights. They only order proposals: no hit is served on them alone.
 _PRIOR = [

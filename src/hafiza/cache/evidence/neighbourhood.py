@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.cache.verifier import Reading, Verdict, compare, echo_conflict, read
-from hafiza.stores.records import Member, Offer
+from hafiza.core.json import to_bytes
+from hafiza.stores.protocols.cache import StoredAnswer
+from hafiza.stores.protocols.evidence import Member
 from hafiza.text.fold import fold
-from hafiza.text.messages import to_bytes
 
 NEIGHBOURS = 48
 
@@ -54,7 +55,7 @@ class Features(NamedTuple):
 
 
 class Neighbour(NamedTuple):
-    offer: Offer
+    offer: StoredAnswer
     member: Member
     terms: Sequence[int]
     spelling: float
@@ -105,7 +106,7 @@ def question_sketch(question: str, vector: NDArray[np.float32]) -> bytes:
 
 
 def propose(
-    question: str, sketch: bytes, width: int, offers: Sequence[Offer], members: Mapping[str, Member]
+    question: str, sketch: bytes, width: int, offers: Sequence[StoredAnswer], members: Mapping[str, Member]
 ) -> Proposal | None:
     """None if no offer has a group yet."""
     known = [(offer, members[offer.id]) for offer in offers if offer.id in members]
@@ -148,7 +149,7 @@ def opposition(question: str, proposal: Proposal) -> Verdict | None:
     return None
 
 
-def checked(question: str, asked: Reading, offer: Offer, servable: str) -> Verdict:
+def checked(question: str, asked: Reading, offer: StoredAnswer, servable: str) -> Verdict:
     """The verifier's verdict, and if that is `servable` or better, the echo guard's."""
     verdict = compare(asked, read(offer.question))
     if verdict.kind in ("same", servable) and (echo := echo_conflict(question, offer.question, offer.answer)):

@@ -22,7 +22,8 @@ from hafiza.gateway.rest.common import (
     router_for,
 )
 from hafiza.settings import Reuse
-from hafiza.stores.records import ApiKey, Scope
+from hafiza.stores.protocols.cache import Scope
+from hafiza.stores.protocols.keys import ApiKey
 
 router = router_for("manage", "Cache")
 

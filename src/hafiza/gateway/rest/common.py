@@ -6,11 +6,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
+from hafiza.core.limits import MAX_COUNT, MAX_NAME_CHARACTERS
 from hafiza.gateway.access import require
 from hafiza.gateway.http import encoded
-from hafiza.limits import MAX_COUNT, MAX_NAME_CHARACTERS
 from hafiza.memory import Memory
-from hafiza.stores.records import ApiKey, Role
+from hafiza.stores.protocols.keys import ApiKey, Role
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]

@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 from hafiza.errors import AccessDenied, NotFound
 from hafiza.gateway.access import has_role
 from hafiza.gateway.rest.common import Body, Count, Key, Name, PageSize, Store, fields_of, reply, router_for
-from hafiza.stores.records import ApiKey, Document, DocumentInfo
+from hafiza.stores.protocols.documents import Document, DocumentInfo
+from hafiza.stores.protocols.keys import ApiKey
 
 router = router_for("manage", "Documents")
 

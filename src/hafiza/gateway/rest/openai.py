@@ -2,10 +2,10 @@
 
 from fastapi import Request, Response
 
+from hafiza.core.messages import ROLES
 from hafiza.errors import NotFound
 from hafiza.gateway.rest.common import Object, router_for
 from hafiza.gateway.upstream import Upstream
-from hafiza.text.messages import ROLES
 
 router = router_for("chat", "OpenAI")
 

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, StrictBool
 
+from hafiza.embedding.embedders import LocalEmbedder
 from hafiza.errors import AccessDenied, ModelError
 from hafiza.gateway.access import require
 from hafiza.gateway.http import Refusal, log
 from hafiza.gateway.rest.common import Body, Failure, Key, Name, Store, router_for
 from hafiza.memory import Memory
-from hafiza.models.embedders import LocalEmbedder
 from hafiza.text.tokens import tokenizer_for
 
 router = APIRouter()

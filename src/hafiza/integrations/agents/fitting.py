@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from hafiza.core.json import dumps, from_bytes
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, text_of
 from hafiza.errors import OverBudget
 from hafiza.integrations.agents.items import Item, is_message, is_output, media, readable
 from hafiza.sessions.budget import Part
 from hafiza.sessions.groups import Group, newest_that_fit, total
-from hafiza.text.messages import INSTRUCTING_ROLES, Message, dumps, from_bytes, text_of
 from hafiza.text.tokens import MEDIA_TOKENS, Tokenizer
 
 _TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from hafiza.core.json import check_json, dumps, from_bytes
+from hafiza.core.messages import Message, is_media, part_text, text_of
 from hafiza.errors import InvalidInput
-from hafiza.text.messages import Message, check_json, dumps, from_bytes, is_media, part_text, text_of
 
 Item = dict[str, Any]
 

@@ -19,13 +19,13 @@ from agents.memory.session_settings import coerce_session_settings, resolve_sess
 from agents.run import CallModelData, ModelInputData
 
 from hafiza.aio import AsyncMemory, in_thread
+from hafiza.core.limits import MAX_COUNT, checked_count
+from hafiza.core.messages import sendable
 from hafiza.integrations.agents.fitting import fitted, questions
 from hafiza.integrations.agents.items import Item, as_items, as_message, is_message, readable
 from hafiza.integrations.either import blocking
-from hafiza.limits import MAX_COUNT, checked_count
 from hafiza.memory import Memory
 from hafiza.sessions.budget import Part
-from hafiza.text.messages import sendable
 from hafiza.text.tokens import REPLY_OVERHEAD, tokenizer_for
 
 # How far back the input is compared with the log, to tell that they are the same conversation.

@@ -17,9 +17,9 @@ from langchain_core.messages import (
 )
 from langchain_core.messages.tool import default_tool_parser
 
+from hafiza.core.messages import Message, sendable
 from hafiza.errors import InvalidInput
 from hafiza.sessions.budget import Context
-from hafiza.text.messages import Message, sendable
 
 _KEPT = "_langchain"
 _THINKING = ("thinking", "redacted_thinking")

@@ -14,6 +14,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import Runtime
 
 from hafiza.aio import AsyncMemory, in_thread
+from hafiza.core.bounded import BoundedDict
+from hafiza.core.json import digest
+from hafiza.core.messages import Message, sendable
 from hafiza.errors import InvalidInput
 from hafiza.integrations.either import blocking
 from hafiza.integrations.langchain import runs
@@ -22,9 +25,7 @@ from hafiza.integrations.langchain.messages import from_langchain, logged_id, to
 from hafiza.memory import Memory
 from hafiza.models.langchain import LangChainModel, is_reusable
 from hafiza.models.protocols import Completion, Usage
-from hafiza.recent import Recent
 from hafiza.session import Session
-from hafiza.text.messages import Message, digest, sendable
 from hafiza.turn.state import Turn
 
 Request = ModelRequest[Any]
@@ -74,8 +75,8 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
         self._session_id, self._identify, self._options = session_id, identify, options
         self._budget, self._standalone = budget, standalone
         # A failed run never says so, hence the bound. A run that outlives its place is logged all the same.
-        self._calls: Recent[str, _Call] = Recent(1024)
-        self._unnamed_models: Recent[int, LangChainModel] = Recent(64)
+        self._calls: BoundedDict[str, _Call] = BoundedDict(1024)
+        self._unnamed_models: BoundedDict[int, LangChainModel] = BoundedDict(64)
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
         session = self._session(runtime)

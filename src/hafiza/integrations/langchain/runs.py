@@ -6,8 +6,9 @@ from typing import TypedDict
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
+from hafiza.core.json import digest
+from hafiza.core.messages import Message, text_of
 from hafiza.integrations.langchain.messages import from_langchain, logged_id
-from hafiza.text.messages import Message, digest, text_of
 
 
 class Run(TypedDict):

@@ -6,16 +6,16 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from hafiza.stores.protocols import CacheStore
-from hafiza.stores.records import Exact, Offer
+from hafiza.core.json import digest, dumps, loads
+from hafiza.stores.protocols.cache import CacheStore, Exact, StoredAnswer
 from hafiza.stores.redis.client import Script
 from hafiza.stores.redis.hot_sessions import HotSessions
 from hafiza.stores.redis.tier import LIFE_SECONDS, Tier, answer_copies
 from hafiza.stores.sql.cache import IS_LIVE
 from hafiza.stores.sql.database import Database
-from hafiza.stores.sql.schema import clocks, entries
 from hafiza.stores.sql.store import SqlStore
-from hafiza.text.messages import digest, dumps, loads
+from hafiza.stores.sql.tables.cache import entries
+from hafiza.stores.sql.tables.withdrawals import clocks
 
 _MAX_ANSWERS = 10_000
 
@@ -49,7 +49,7 @@ class HotCache:
     def exact(self, tenant: str, key: str) -> Exact:
         copies = answer_copies(tenant)
         if copy := self._tier.run(_GET, copies, key):
-            offer = Offer(*loads(copy))
+            offer = StoredAnswer(*loads(copy))
             if (epoch := self._epoch_if_live(tenant, offer)) is not None:
                 return Exact(offer, "live", epoch)
             self._tier.run(_DROP, copies, key)
@@ -63,7 +63,7 @@ class HotCache:
             self._tier.remove(tenant, [copies])
         return found
 
-    def _epoch_if_live(self, tenant: str, offer: Offer) -> int | None:
+    def _epoch_if_live(self, tenant: str, offer: StoredAnswer) -> int | None:
         rows = self._primary.rows(_STILL_LIVE, in_tenant=digest(tenant), entry=offer.id, now=time.time())
         return int(rows[0][0]) if rows else None
 

@@ -11,10 +11,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from hafiza.limits import MAX_COUNT
-from hafiza.recent import Recent
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import Appended, Row, SessionInfo, SessionKey, Summary
+from hafiza.core.bounded import BoundedDict
+from hafiza.core.limits import MAX_COUNT
+from hafiza.stores.protocols.sessions import Appended, Row, SessionInfo, SessionKey, SessionStore, Summary
 from hafiza.stores.redis.client import Script
 from hafiza.stores.redis.scripts import UNLINK
 from hafiza.stores.redis.sessions import packed, unpacked
@@ -102,7 +101,7 @@ class HotSessions:
         self._sql = sql
         self._tier = tier
         # What SQL last said of each session. Only a copy of that version is known to precede an append.
-        self._seen: Recent[str, _Version] = Recent(_REMEMBERED)
+        self._seen: BoundedDict[str, _Version] = BoundedDict(_REMEMBERED)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._sql, name)

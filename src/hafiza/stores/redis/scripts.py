@@ -14,7 +14,7 @@ Messages leave only from the end, so positions run from 1 to `size` while sequen
 A uid stays a string, since Lua's numbers are doubles.
 """
 
-from hafiza.stores.records import MIXED
+from hafiza.stores.protocols.sessions import MIXED
 from hafiza.stores.redis.client import Script
 
 DENIED, GONE, KEY_REUSED = -1, -2, -3

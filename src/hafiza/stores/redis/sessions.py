@@ -8,11 +8,20 @@ from functools import lru_cache
 from struct import Struct
 from typing import Any
 
-from hafiza.limits import MAX_COUNT
-from hafiza.stores.records import UNSEALED, Appended, Imported, Row, Seal, SessionInfo, SessionKey, Summary
+from hafiza.core.json import digest, dumps, loads
+from hafiza.core.limits import MAX_COUNT
+from hafiza.stores.protocols.sessions import (
+    UNSCOPED,
+    Appended,
+    Imported,
+    Row,
+    SessionInfo,
+    SessionKey,
+    SessionScope,
+    Summary,
+)
 from hafiza.stores.redis import scripts
 from hafiza.stores.redis.client import Argument, Client
-from hafiza.text.messages import digest, dumps, loads
 
 # A tenant's sessions are dealt among 16 hash tags. So one tenant spreads over a cluster, and yet a
 # session shares its slot with the listings that name it, and one script can change them together.
@@ -73,10 +82,10 @@ class RedisSessions:
         uid: int | None = None,
         entry: str | None = None,
         replacing: tuple[SessionInfo, int] | None = None,
-        seal: Seal = UNSEALED,
+        scope: SessionScope = UNSCOPED,
         begun: int | None = None,
     ) -> Appended:
-        arguments = _appending(key, messages, ttl, seal, idempotency_key, uid, begun)
+        arguments = _appending(key, messages, ttl, scope, idempotency_key, uid, begun)
         if replacing:
             arguments += _truncating(*replacing)
         keys = _names(key)[1]
@@ -94,7 +103,7 @@ class RedisSessions:
             (
                 _names(item.key)[1],
                 [
-                    *_appending(item.key, item.messages, item.ttl, item.seal),
+                    *_appending(item.key, item.messages, item.ttl, item.scope),
                     _ORIGIN.pack(item.after, item.created, item.updated, item.expires or 0),
                 ],
             )
@@ -204,7 +213,7 @@ def _appending(
     key: SessionKey,
     messages: Sequence[tuple[float, bytes]],
     ttl: float | None,
-    seal: Seal,
+    scope: SessionScope,
     idempotency_key: str | None = None,
     uid: int | None = None,
     begun: int | None = None,
@@ -216,7 +225,7 @@ def _appending(
     return [
         *(key.user or "", _names(key)[2], secrets.randbits(62), "" if uid is None else uid, ttl or ""),
         *(key_hash, body_hash, key.tenant, key.id),
-        *(seal.security or "", int(seal.bound), "" if begun is None else begun),
+        *(scope.security or "", int(scope.bound), "" if begun is None else begun),
         *[_NUMBER.pack(at) + body for at, body in messages],
     ]
 
@@ -244,8 +253,8 @@ def _info(reply: Sequence[Any]) -> SessionInfo:
     uid, tenant, id, user, created, updated, ttl, expires, size, last_seq, security, bound = reply[:12]
     names = tenant.decode(), id.decode(), user.decode() or None
     times = float(created), float(updated), ttl and float(ttl), expires and float(expires)
-    seal = security and security.decode(), bool(bound)
-    return SessionInfo(int(uid), *names, *times, int(size), int(last_seq), *seal)
+    scope = security and security.decode(), bool(bound)
+    return SessionInfo(int(uid), *names, *times, int(size), int(last_seq), *scope)
 
 
 def _unless_refused(reply: Any, key: SessionKey) -> Any:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple
 from typing import NoReturn
 
+from hafiza.core.json import dumps, loads
 from hafiza.errors import Unsupported
-from hafiza.stores.records import ApiKey, Imported
+from hafiza.stores.protocols.keys import ApiKey
+from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.redis.client import Client
 from hafiza.stores.redis.sessions import RedisSessions
-from hafiza.text.messages import dumps, loads
 
 _KEYS = "hafiza:api-keys"
 

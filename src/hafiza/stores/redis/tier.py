@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from hafiza.core.json import digest
 from hafiza.errors import StoreError
-from hafiza.stores.records import SessionKey
+from hafiza.stores.protocols.sessions import SessionKey
 from hafiza.stores.redis.client import Argument, Client, Script
-from hafiza.text.messages import digest
 
 log = logging.getLogger("hafiza")
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 from sqlalchemy import BigInteger, bindparam, delete, insert, select, update
 
-from hafiza.stores.records import Activity, Decision, labels
+from hafiza.core.json import from_bytes, to_bytes
+from hafiza.stores.protocols.cache import Activity, Decision, labels
 from hafiza.stores.sql.database import Database, Transaction, one_of
-from hafiza.stores.sql.schema import counters, decisions, entries
+from hafiza.stores.sql.tables.cache import counters, decisions, entries
 from hafiza.stores.sql.withdrawals import lock_tenant, withdrawn_since
-from hafiza.text.messages import from_bytes, to_bytes
 
 KEPT_DECISIONS = 5000
 

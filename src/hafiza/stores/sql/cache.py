@@ -22,14 +22,18 @@ from sqlalchemy import (
     update,
 )
 
-from hafiza.stores.records import Appended, Entry, Exact, Offer, Scope, labels
+from hafiza.core.json import digest, dumps, from_bytes, loads, to_bytes
+from hafiza.stores.protocols.cache import Entry, Exact, Scope, StoredAnswer, labels
+from hafiza.stores.protocols.sessions import Appended
 from hafiza.stores.sql.activity import SqlActivity, add_counters
 from hafiza.stores.sql.database import Neighbours, Transaction
 from hafiza.stores.sql.evidence import SqlEvidence
-from hafiza.stores.sql.schema import Time, clocks, entries, entry_labels, messages, sessions
 from hafiza.stores.sql.sessions import SESSION_IS_LIVE
+from hafiza.stores.sql.tables.cache import entries, entry_labels
+from hafiza.stores.sql.tables.columns import Time
+from hafiza.stores.sql.tables.sessions import messages, sessions
+from hafiza.stores.sql.tables.withdrawals import clocks
 from hafiza.stores.sql.withdrawals import invalidate_entries, lock_tenant, note_withdrawal, withdrawn_since
-from hafiza.text.messages import digest, dumps, from_bytes, loads, to_bytes
 
 if TYPE_CHECKING:
     import numpy as np
@@ -73,9 +77,9 @@ _EVICT = delete(entries).where(_e.tenant == bindparam("in_tenant"), _e.ordinal <
 _LISTED = [column for column in _e if column is not _e.embedding]
 
 
-def offer(row: Sequence[Any], similarity: float) -> Offer:
+def offer(row: Sequence[Any], similarity: float) -> StoredAnswer:
     """From a row that starts with the `OFFER` columns."""
-    return Offer(row[0], from_bytes(row[1]), from_bytes(row[2]), loads(row[3]), row[4], similarity)
+    return StoredAnswer(row[0], from_bytes(row[1]), from_bytes(row[2]), loads(row[3]), row[4], similarity)
 
 
 class SqlCache(SqlActivity):
@@ -100,10 +104,10 @@ class SqlCache(SqlActivity):
 
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
-    ) -> list[Offer]:
+    ) -> list[StoredAnswer]:
         return self._neighbours.nearest(tenant, partition, vector, k, floor)
 
-    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[Offer]:
+    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         return self._neighbours.glance(partition, vector, floor)
 
     def add(

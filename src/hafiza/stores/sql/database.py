@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import ClauseElement, ColumnElement, Dialect, literal
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from hafiza.stores.records import IndexKind, Offer
+from hafiza.stores.protocols.cache import IndexKind, StoredAnswer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,9 +37,9 @@ class Neighbours(Protocol):
 
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
-    ) -> list[Offer]: ...
+    ) -> list[StoredAnswer]: ...
 
-    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[Offer]:
+    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         """A server has no search that is much cheaper than `nearest`."""
         return []
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import BigInteger, and_, bindparam, delete, insert, select, update
 
-from hafiza.limits import MAX_COUNT
-from hafiza.stores.records import Document, DocumentInfo, Passage, Shelf
+from hafiza.core.json import digest, from_bytes, to_bytes
+from hafiza.core.limits import MAX_COUNT
+from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentSet, Passage
 from hafiza.stores.sql.cache import invalidate_selected
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.schema import document_index, document_texts, documents, passages, shelves
+from hafiza.stores.sql.tables.documents import document_index, document_texts, documents, passages, shelves
 from hafiza.stores.sql.withdrawals import lock_tenant
-from hafiza.text.messages import digest, from_bytes, to_bytes
 
 _s, _d, _p, _i = shelves.c, documents.c, passages.c, document_index.c
 _shelf, _document = bindparam("shelf", type_=BigInteger), bindparam("document", type_=BigInteger)
@@ -141,10 +141,10 @@ class SqlDocuments:
             DocumentInfo(*r) for r in self._database.rows(_LIST, in_tenant=tenant, most=most, skipped=offset)
         ]
 
-    def shelves(self, tenant: str, security: str | None, domain: str) -> list[Shelf]:
+    def shelves(self, tenant: str, security: str | None, domain: str) -> list[DocumentSet]:
         audiences = (digest(tenant, *scope) for scope in product((None, security), (None, domain)))
         rows = self._database.rows(_VISIBLE, **dict(zip(_AUDIENCES, audiences, strict=True)))
-        return sorted(Shelf(*row) for row in rows)
+        return sorted(DocumentSet(*row) for row in rows)
 
     def ordinals(self, shelf: int) -> list[int]:
         return [ordinal for (ordinal,) in self._database.rows(_ORDINALS, shelf=shelf)]

@@ -7,10 +7,11 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Integer, Select, bindparam, case, delete, func, insert, select, update
 
-from hafiza.stores.records import KEPT_SAMPLES, MOST_DOUBT, Learned, Member
+from hafiza.stores.protocols.evidence import KEPT_SAMPLES, MOST_DOUBT, Learned, Member
 from hafiza.stores.sql.activity import add_counters
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.schema import counters, entries, lessons, members, refusals, samples
+from hafiza.stores.sql.tables.cache import counters, entries
+from hafiza.stores.sql.tables.evidence import lessons, members, refusals, samples
 from hafiza.stores.sql.withdrawals import lock_tenant
 
 _e, _m, _l, _s = entries.c, members.c, lessons.c, samples.c

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import insert
 
-from hafiza.stores.records import Imported
+from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.sql.database import Transaction
-from hafiza.stores.sql.schema import messages, sessions
 from hafiza.stores.sql.sessions import _LOCK, _advance, _lock_live
+from hafiza.stores.sql.tables.sessions import messages, sessions
 
 _CREATE, _ADD = insert(sessions), insert(messages)
 
@@ -27,10 +27,10 @@ def load(tx: Transaction, batch: Sequence[Imported]) -> None:
                 {"id": uid, "tenant": key.tenant, "name": key.id, "user_id": key.user}
                 | {"created": item.created, "updated": item.updated, "ttl": item.ttl, "expires": item.expires}
                 | {"message_count": count, "last_seq": count}
-                | {"security": item.seal.security, "user_is_bound": int(item.seal.bound)}
+                | {"security": item.scope.security, "user_is_bound": int(item.scope.bound)}
             )
         else:
-            _advance(tx, key, count, item.ttl, item.seal, uid, time.time())
+            _advance(tx, key, count, item.ttl, item.scope, uid, time.time())
         rows += [
             {"session_id": uid, "seq": seq, "created": at, "body": body, "entry_id": None}
             for seq, (at, body) in enumerate(item.messages, item.after + 1)

@@ -2,9 +2,9 @@
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from hafiza.stores.records import ApiKey
+from hafiza.stores.protocols.keys import ApiKey
 from hafiza.stores.sql.database import Database
-from hafiza.stores.sql.schema import keys
+from hafiza.stores.sql.tables.keys import keys
 
 _k = keys.c
 _KEYS = select(_k.id, _k.tenant, _k.role_name, _k.user_id, _k.security, _k.name, _k.created)

@@ -14,10 +14,10 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateIndex
 
 from hafiza.errors import SettingsError, Unsupported
-from hafiza.stores.records import IndexKind
+from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import Transaction
-from hafiza.stores.sql.schema import entries
 from hafiza.stores.sql.server import UNLIMITED, Fault, Link, Server
+from hafiza.stores.sql.tables.cache import entries
 
 if TYPE_CHECKING:
     import numpy as np

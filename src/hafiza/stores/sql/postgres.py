@@ -13,13 +13,16 @@ import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Double, Select, column, literal_column, text
+from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.schema import CreateIndex
 
 from hafiza.errors import SchemaError, SettingsError, Unsupported
-from hafiza.stores.records import IndexKind
+from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import Transaction
 from hafiza.stores.sql.postgres_link import ADAPTERS, PipelinedLink, TimedOut, Wire
-from hafiza.stores.sql.schema import entries, metadata
 from hafiza.stores.sql.server import UNLIMITED, Fault, Link, Server
+from hafiza.stores.sql.tables.cache import entries
 
 if TYPE_CHECKING:
     import numpy as np
@@ -64,10 +67,13 @@ _APPROXIMATE = _local(
 )
 
 
-# The schema cannot name this option without making SQLite import this dialect.
-for _table in metadata.tables.values():
-    for _index in _table.indexes:
-        _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
+@compiles(CreateIndex, "postgresql")
+def _sparse_as_on_sqlite(create: CreateIndex, compiler: PGDDLCompiler, **options: Any) -> str:
+    """A table cannot name this option without making SQLite import this dialect."""
+    given = create.element.dialect_options
+    if given["postgresql"]["where"] is None:
+        given["postgresql"]["where"] = given["sqlite"]["where"]
+    return str(compiler.visit_create_index(create, **options))  # type: ignore[no-untyped-call]
 
 
 class Postgres(Server):

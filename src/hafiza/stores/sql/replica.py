@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
 
-from hafiza.background import log
+from hafiza.core.background import log
 from hafiza.errors import StoreError
-from hafiza.stores.records import Offer
+from hafiza.stores.protocols.cache import StoredAnswer
 from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER
 from hafiza.stores.sql.database import Neighbours
-from hafiza.stores.sql.schema import entries
 from hafiza.stores.sql.server_neighbours import RankedNeighbours, offers
+from hafiza.stores.sql.tables.cache import entries
 
 FIRST_PAUSE_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 120.0
@@ -52,7 +52,7 @@ class ReplicaNeighbours(Neighbours):
 
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
-    ) -> list[Offer]:
+    ) -> list[StoredAnswer]:
         if proposals := self._propose(partition, vector, k):
             _, received, furthest = proposals[-1]
             binds = {f"proposed{n}": proposals[n % len(proposals)][0] for n in range(k)}

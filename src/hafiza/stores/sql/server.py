@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sqlalchemy import ClauseElement, Connection, Engine, Pool, Select, create_engine, exc
 
 from hafiza.errors import SettingsError, StoreError
-from hafiza.stores.records import IndexKind
+from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import ATTEMPTS, Neighbours, T, Transaction
 from hafiza.stores.urls import redacted
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import BigInteger, Select, bindparam, func, select
 
-from hafiza.recent import Recent
-from hafiza.stores.records import Offer
+from hafiza.core.bounded import BoundedDict
+from hafiza.stores.protocols.cache import StoredAnswer
 from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER, offer
 from hafiza.stores.sql.database import Neighbours
-from hafiza.stores.sql.schema import entries
 from hafiza.stores.sql.server import Server
+from hafiza.stores.sql.tables.cache import entries
 
 # A partition of up to this many live entries is scanned even where there is an index: that is about as
 # quick, and an index that other tenants fill would hide some of them.
@@ -34,14 +34,14 @@ class RankedNeighbours(Neighbours):
         self._server = server
         self._nearest_first = cache(server.nearest_first)
         # These only choose between two ways to search, so they may be a little out of date.
-        self._known: Recent[Hashable, Any] = Recent(4096)
+        self._known: BoundedDict[Hashable, Any] = BoundedDict(4096)
 
     def bind(self, vector: NDArray[np.float32]) -> object:
         return self._server.vector(vector)
 
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
-    ) -> list[Offer]:
+    ) -> list[StoredAnswer]:
         return offers(self.search(_OFFERS, partition, vector, k), floor)
 
     def search(
@@ -98,6 +98,6 @@ class RankedNeighbours(Neighbours):
         return answer
 
 
-def offers(rows: Sequence[Any], floor: float) -> list[Offer]:
+def offers(rows: Sequence[Any], floor: float) -> list[StoredAnswer]:
     """From rows that start with the `OFFER` columns and end with a cosine distance."""
     return [offer(row, min(1 - row[-1], 1.0)) for row in rows if 1 - row[-1] >= floor]

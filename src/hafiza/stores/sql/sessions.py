@@ -8,30 +8,23 @@ from typing import Any
 
 from sqlalchemy import BigInteger, and_, bindparam, cast, delete, func, insert, or_, select, update
 
-from hafiza.limits import MAX_COUNT
-from hafiza.stores.records import (
+from hafiza.core.json import digest, from_bytes, to_bytes
+from hafiza.core.limits import MAX_COUNT
+from hafiza.stores.protocols.cache import labels
+from hafiza.stores.protocols.sessions import (
     MIXED,
-    UNSEALED,
+    UNSCOPED,
     Appended,
     Row,
-    Seal,
     SessionInfo,
     SessionKey,
+    SessionScope,
     Summary,
-    labels,
 )
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.schema import (
-    Name,
-    Time,
-    appends,
-    decisions,
-    entries,
-    message_index,
-    messages,
-    sessions,
-    summaries,
-)
+from hafiza.stores.sql.tables.cache import decisions, entries
+from hafiza.stores.sql.tables.columns import Name, Time
+from hafiza.stores.sql.tables.sessions import appends, message_index, messages, sessions, summaries
 from hafiza.stores.sql.withdrawals import (
     epoch_of,
     invalidate_entries,
@@ -39,7 +32,6 @@ from hafiza.stores.sql.withdrawals import (
     note_withdrawal,
     withdrawn_since,
 )
-from hafiza.text.messages import digest, from_bytes, to_bytes
 
 _s, _m = sessions.c, messages.c
 _now, _uid, _limit = (
@@ -86,7 +78,7 @@ _ADVANCE = (
     )
     .returning(_s.id, _s.last_seq, _s.security, _s.user_is_bound)
 )
-_SEAL = update(sessions).where(_s.id == _uid).values(security=bindparam("under", type_=Name))
+_SET_SECURITY = update(sessions).where(_s.id == _uid).values(security=bindparam("under", type_=Name))
 _BIND = update(sessions).where(_s.id == _uid).values(user_is_bound=1)
 _CREATE, _ADD, _REMEMBER = insert(sessions), insert(messages), insert(appends)
 _REPEATED = select(appends.c.body_hash, appends.c.seq).where(
@@ -139,7 +131,7 @@ class SqlSessions:
         uid: int | None = None,
         entry: str | None = None,
         replacing: tuple[SessionInfo, int] | None = None,
-        seal: Seal = UNSEALED,
+        scope: SessionScope = UNSCOPED,
         begun: int | None = None,
     ) -> Appended:
         def work(tx: Transaction) -> Appended:
@@ -151,7 +143,7 @@ class SqlSessions:
             if replacing:
                 _truncate(tx, *replacing)
             now = time.time()
-            session, last = _advance(tx, key, len(messages), ttl, seal, uid, now)
+            session, last = _advance(tx, key, len(messages), ttl, scope, uid, now)
             if idempotency_key is not None:
                 _remember(tx, key, Appended(session, last), idempotency_key, messages)
             tx.many(
@@ -306,22 +298,28 @@ def _summary(through: int, text: bytes, template: bytes, created: float) -> Summ
 
 
 def _advance(
-    tx: Transaction, key: SessionKey, added: int, ttl: float | None, seal: Seal, uid: int | None, now: float
+    tx: Transaction,
+    key: SessionKey,
+    added: int,
+    ttl: float | None,
+    scope: SessionScope,
+    uid: int | None,
+    now: float,
 ) -> tuple[int, int]:
-    """Take the next sequence numbers, and with them the session's lock, and add to its seal."""
+    """Take the next sequence numbers, and with them the session's lock, and add to its scope."""
     binds: dict[str, Any] = {"in_tenant": key.tenant, "called": key.id, "opener": key.user, "now": now}
     for session, last, security, bound in tx.rows(_ADVANCE, **binds, added=added, new_ttl=ttl, sid=uid):
         if uid is not None and session != uid:
             break
-        if seal.security not in (None, security):
-            tx.change(_SEAL, sid=session, under=seal.security if security is None else MIXED)
-        if seal.bound and not bound:
+        if scope.security not in (None, security):
+            tx.change(_SET_SECURITY, sid=session, under=scope.security if security is None else MIXED)
+        if scope.bound and not bound:
             tx.change(_BIND, sid=session)
         return session, last
     if uid is not None:
         raise key.gone()
     if _lock_live(tx, key) is not None:  # another writer made it just now
-        return _advance(tx, key, added, ttl, seal, uid, now)
+        return _advance(tx, key, added, ttl, scope, uid, now)
     session = secrets.randbits(62)
     tx.change(
         _CREATE,
@@ -335,8 +333,8 @@ def _advance(
         expires=ttl and now + ttl,
         message_count=added,
         last_seq=added,
-        security=seal.security,
-        user_is_bound=int(seal.bound),
+        security=scope.security,
+        user_is_bound=int(scope.bound),
     )
     return session, added
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import bindparam, func, select
 
-from hafiza.stores.records import Offer
+from hafiza.stores.protocols.cache import StoredAnswer
 from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER, offer
 from hafiza.stores.sql.database import Database
-from hafiza.stores.sql.schema import entries
+from hafiza.stores.sql.tables.cache import entries
 from hafiza.stores.vectors import VectorIndex
 
 MAX_INDEX_BYTES = 512 * 2**20
@@ -63,15 +63,15 @@ class IndexedNeighbours:
 
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
-    ) -> list[Offer]:
+    ) -> list[StoredAnswer]:
         return self._search(partition, vector, k, floor, glance=False)
 
-    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[Offer]:
+    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         return self._search(partition, vector, 1, floor, glance=True)
 
     def _search(
         self, partition: str, vector: NDArray[np.float32], k: int, floor: float, *, glance: bool
-    ) -> list[Offer]:
+    ) -> list[StoredAnswer]:
         index = self._caught_up(partition, len(vector))
         wanted = k if glance else k + _SPARE
         while index and (

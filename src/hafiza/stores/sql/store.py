@@ -7,13 +7,16 @@ from functools import cached_property
 from sqlalchemy import delete, select, union
 
 from hafiza.errors import HafizaError
-from hafiza.stores.protocols import CacheStore, DocumentStore
-from hafiza.stores.records import Imported, IndexKind, labels
-from hafiza.stores.sql import schema
+from hafiza.stores.protocols.cache import CacheStore, IndexKind, labels
+from hafiza.stores.protocols.documents import DocumentStore
+from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.sql.database import Database, Transaction, one_of
 from hafiza.stores.sql.keys import SqlKeys
 from hafiza.stores.sql.migrations import migrate
 from hafiza.stores.sql.sessions import SqlSessions
+from hafiza.stores.sql.tables import metadata
+from hafiza.stores.sql.tables.cache import counters, entries
+from hafiza.stores.sql.tables.withdrawals import withdrawals
 from hafiza.stores.sql.withdrawals import lock_tenant, note_withdrawal
 
 _DAY = 86400
@@ -51,15 +54,13 @@ class SqlStore:
         return SqlDocuments(self.database)
 
     def tenants(self) -> list[str]:
-        names = union(
-            *(select(table.c.tenant) for table in schema.metadata.sorted_tables if "tenant" in table.c)
-        )
+        names = union(*(select(table.c.tenant) for table in metadata.sorted_tables if "tenant" in table.c))
         return sorted(name for (name,) in self.database.rows(names))
 
     def erase(self, tenant: str, user: str | None) -> None:
         def work(tx: Transaction) -> None:
             note_withdrawal(tx, tenant, labels(user=user), erasure=True)
-            for table in schema.metadata.sorted_tables:
+            for table in metadata.sorted_tables:
                 if "tenant" in table.c and user is None:
                     tx.change(delete(table).where(table.c.tenant == tenant))
                 elif "tenant" in table.c and "user_id" in table.c:
@@ -71,7 +72,7 @@ class SqlStore:
     def purge(self) -> int:
         from hafiza.stores.sql.activity import add_counters
 
-        now, entries = time.time(), schema.entries
+        now = time.time()
         expired = (
             select(entries.c.tenant, entries.c.id).where(entries.c.expires <= now).limit(_PURGED_AT_ONCE)
         )
@@ -87,8 +88,8 @@ class SqlStore:
             return len(rows)
 
         def remove_old_records(tx: Transaction) -> None:
-            tx.change(delete(schema.withdrawals).where(schema.withdrawals.c.created < now - _DAY))
-            tx.change(delete(schema.counters).where(schema.counters.c.hour_start < int(now) - 90 * _DAY))
+            tx.change(delete(withdrawals).where(withdrawals.c.created < now - _DAY))
+            tx.change(delete(counters).where(counters.c.hour_start < int(now) - 90 * _DAY))
 
         count = self.sessions.purge()
         while removed := self.database.write(remove_some):
@@ -97,7 +98,7 @@ class SqlStore:
         return count
 
     def index_vectors(self, kind: IndexKind, width: Callable[[], int]) -> None:
-        dimensions = schema.entries.c.dimensions
+        dimensions = entries.c.dimensions
         stored = select(dimensions).where(dimensions.is_not(None)).distinct()
         self.database.index_vectors(
             kind, lambda: [found for (found,) in self.database.rows(stored)] or [width()]

@@ -5,9 +5,10 @@ from collections.abc import Callable, Set
 
 from sqlalchemy import BigInteger, ColumnElement, bindparam, insert, select, update
 
+from hafiza.core.json import digest, dumps, loads, to_bytes
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.schema import clocks, entries, withdrawals
-from hafiza.text.messages import digest, dumps, loads, to_bytes
+from hafiza.stores.sql.tables.cache import entries
+from hafiza.stores.sql.tables.withdrawals import clocks, withdrawals
 
 _TICK = (
     update(clocks)

@@ -1,8 +1,4 @@
-"""The tables. Free text is kept as UTF-8 bytes, because PostgreSQL's text types refuse NUL.
-
-Erasure relies on two habits: a row that holds a tenant's or a user's data either has `tenant` and
-`user_id` columns, or cascades from a row that does.
-"""
+"""The tables as format 1 released them. Never change this file: a change is a later step."""
 
 from typing import Any
 
@@ -24,7 +20,8 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.types import UserDefinedType
 
-from hafiza.limits import MAX_NAME_CHARACTERS
+from hafiza.stores.sql.database import Transaction
+from hafiza.stores.sql.migrations.operations import create_table
 
 metadata = MetaData()
 
@@ -45,7 +42,7 @@ def _bytewise(length: int) -> String:
     return String(length).with_variant(String(length, collation="C"), "postgresql")
 
 
-Name = _bytewise(MAX_NAME_CHARACTERS)
+Name = _bytewise(256)
 Digest = _bytewise(32)
 Time = Double[float]()
 Vector = _Vector()
@@ -333,3 +330,8 @@ keys = Table(
     Index("hafiza_keys_tenant", "tenant", "id"),
     sqlite_with_rowid=False,
 )
+
+
+def upgrade(tx: Transaction) -> None:
+    for table in metadata.sorted_tables:
+        create_table(tx, table)

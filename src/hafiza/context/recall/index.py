@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hafiza.background import Background, log
+from hafiza.context.recall.cues import FACTS, facts_of, speaker_of
+from hafiza.core.background import Background, log
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, transcript_text
 from hafiza.errors import ModelError
 from hafiza.search.chunking import chunks
 from hafiza.search.index import Index, Packed, pack, unpack
@@ -16,10 +18,7 @@ from hafiza.search.indexer import Indexer, packed
 from hafiza.search.pool import Followed, Key, Pool
 from hafiza.sessions.groups import Logged
 from hafiza.sessions.history import logged
-from hafiza.sessions.recall_cues import FACTS, facts_of, speaker_of
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import SessionInfo
-from hafiza.text.messages import INSTRUCTING_ROLES, Message, transcript_text
+from hafiza.stores.protocols.sessions import SessionInfo, SessionStore
 
 # Of one message, this much is searched, and the first few pieces also by meaning.
 MOST_CHARACTERS = 2**20

@@ -8,18 +8,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hafiza.context.recall.index import SessionIndexes
+from hafiza.context.recall.ranking import about_speakers, likelihood, signs_of
+from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, ROLES, Message, sendable, transcript_text
 from hafiza.search.index import Index, Rows
 from hafiza.search.indexer import Query
 from hafiza.search.ranking import Match, best, chosen, starts
 from hafiza.sessions.budget import Part
 from hafiza.sessions.groups import Logged, groups
 from hafiza.sessions.history import logged
-from hafiza.sessions.recall_index import SessionIndexes
-from hafiza.sessions.recall_ranking import about_speakers, likelihood, signs_of
 from hafiza.sessions.template import quoted
-from hafiza.stores.protocols import SessionStore
-from hafiza.stores.records import SessionInfo, SessionKey
-from hafiza.text.messages import INSTRUCTING_ROLES, RESULT_ROLES, ROLES, Message, sendable, transcript_text
+from hafiza.stores.protocols.sessions import SessionInfo, SessionKey, SessionStore
 from hafiza.text.tokens import Tokenizer
 
 T = TypeVar("T")

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hafiza.context.recall.cues import name_hashes
+from hafiza.context.recall.dates import asks_when, dates_in
+from hafiza.core.messages import ROLES
 from hafiza.search.index import Floats, Rows
 from hafiza.search.indexer import Query, hashed_terms
 from hafiza.search.ranking import Match, standard, starts
-from hafiza.sessions.recall_cues import name_hashes
-from hafiza.sessions.recall_dates import asks_when, dates_in
-from hafiza.text.messages import ROLES
 
 # In units of log odds. Fitted to three of LoCoMo's conversations, and rounded.
 WEIGHTS = {

@@ -9,7 +9,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Recent(Generic[K, V]):
+class BoundedDict(Generic[K, V]):
     """Keeps the values that were put last. It holds no lock, so threads and forks can share it."""
 
     def __init__(self, size: int) -> None:

@@ -39,7 +39,7 @@ def converted(model: str, identity: str) -> Path:
     from filelock import FileLock
     from huggingface_hub import snapshot_download
 
-    from hafiza.models.bert import convert
+    from hafiza.embedding.bert import convert
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):

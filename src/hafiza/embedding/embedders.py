@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hafiza.core.once import Loaded
 from hafiza.errors import ModelError, SettingsError
-from hafiza.models.once import Loaded
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from hafiza.models.encoder import Encoder
-    from hafiza.models.protocols import Embedder
+    from hafiza.embedding.encoder import Encoder
+    from hafiza.embedding.protocol import Embedder
 
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -87,7 +87,7 @@ class LocalEmbedder:
         """The model stays loaded for the other instances."""
 
     def _load(self) -> Encoder:
-        from hafiza.models.encoder import Encoder, converted
+        from hafiza.embedding.encoder import Encoder, converted
 
         try:
             return Encoder(converted(self._model, self.identity))

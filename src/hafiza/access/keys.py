@@ -6,11 +6,10 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 
+from hafiza.core.json import digest
+from hafiza.core.limits import checked_name, checked_names
 from hafiza.errors import InvalidInput, NotFound
-from hafiza.limits import checked_name, checked_names
-from hafiza.stores.protocols import KeyStore
-from hafiza.stores.records import ROLES, ApiKey, Role
-from hafiza.text.messages import digest
+from hafiza.stores.protocols.keys import ROLES, ApiKey, KeyStore, Role
 
 
 def token_of(secret: str) -> str:

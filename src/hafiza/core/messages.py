@@ -1,75 +1,20 @@
 """OpenAI-format messages: checking them, storing them exactly, and reading their text."""
 
-import hashlib
-import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
+from hafiza.core.json import check_json, dumps, loads
+from hafiza.core.limits import MAX_MESSAGE_BYTES
 from hafiza.errors import InvalidInput, LimitExceeded
-from hafiza.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 
 Message = dict[str, Any]
 
+
 ROLES = ("user", "assistant", "tool", "system", "developer", "function")
+
 INSTRUCTING_ROLES = ("system", "developer")
+
 RESULT_ROLES = ("tool", "function")
-
-_encode = msgspec.json.Encoder().encode
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
-_decode = msgspec.json.Decoder().decode
-
-
-def to_bytes(text: str) -> bytes:
-    """Any Python string, NUL and lone surrogates included, in a form that every store keeps."""
-    return text.encode("utf-8", "surrogatepass")
-
-
-def from_bytes(data: bytes) -> str:
-    return str(data, "utf-8", "surrogatepass")
-
-
-def dumps(value: object) -> bytes:
-    try:
-        return _encode(value)
-    except UnicodeEncodeError:  # a lone surrogate, which only the standard library carries
-        return to_bytes(json.dumps(value, ensure_ascii=False))
-
-
-def loads(data: bytes) -> Any:
-    try:
-        return _decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return json.loads(data)
-
-
-def digest(*values: object) -> str:
-    """A hash of JSON values that does not depend on the order of their keys."""
-    try:
-        data = _encode_sorted(values)
-    except UnicodeEncodeError:
-        data = json.dumps(values, sort_keys=True).encode()
-    return hashlib.sha256(data).hexdigest()[:32]
-
-
-def check_json(value: object, what: str, depth: int = MAX_NESTING) -> None:
-    """Refuse what JSON would not give back unchanged."""
-    if value is None or isinstance(value, str | int):
-        return
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            raise InvalidInput(f"{what} holds {value}, which JSON cannot")
-    elif not isinstance(value, dict | list):
-        raise InvalidInput(f"{what} holds a {type(value).__name__}; only JSON values can be kept")
-    elif depth == 0:
-        raise LimitExceeded(f"{what} is nested deeper than {MAX_NESTING} levels")
-    elif isinstance(value, dict) and not all(isinstance(key, str) for key in value):
-        raise InvalidInput(f"{what} has a key that is not a string")
-    else:
-        for item in value.values() if isinstance(value, dict) else value:
-            check_json(item, what, depth - 1)
 
 
 def encode(message: object) -> bytes:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hafiza.context.recall.dates import tells_time
+from hafiza.core.messages import RESULT_ROLES, ROLES, Message
 from hafiza.search.indexer import hashed
 from hafiza.sessions.groups import Logged
-from hafiza.sessions.recall_dates import tells_time
 from hafiza.text.fold import fold
-from hafiza.text.messages import RESULT_ROLES, ROLES, Message
 from hafiza.text.tokens import tokenizer_for
 
 FACTS = np.dtype(

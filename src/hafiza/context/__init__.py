@@ -1,0 +1,1 @@
+"""What a prompt draws on besides the recent messages."""

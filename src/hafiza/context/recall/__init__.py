@@ -1,0 +1,1 @@
+"""Bringing back older messages."""

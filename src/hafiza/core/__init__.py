@@ -1,0 +1,1 @@
+"""What every other package uses: messages, JSON, limits, forks and background work."""

@@ -1,0 +1,7 @@
+"""Format 2's changes to the tables of cache."""
+
+from hafiza.stores.sql.database import Transaction
+
+
+def upgrade(tx: Transaction) -> None:
+    pass
