@@ -33,6 +33,11 @@ def fold(text: str) -> str:
     return one_letter_form(tidy(text).casefold())
 
 
+def fold_for_search(text: str) -> str:
+    """`fold` without spaces or half-spaces, for `fold_for_search(wanted) in fold_for_search(text)`."""
+    return "".join(fold(text).replace(HALF_SPACE, "").split())
+
+
 def one_letter_form(text: str) -> str:
     # Many times faster on long text than `str.translate`.
     for letter, form in _LETTERS:

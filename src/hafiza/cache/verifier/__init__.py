@@ -1,7 +1,24 @@
 """Decides from their words alone whether two questions may share an answer. Nothing here does I/O."""
 
-from hafiza.cache.verifier.answers import about_now, echo_conflict, is_refusal
+from hafiza.cache.verifier.conversation import is_pleasantry, stands_alone
+from hafiza.cache.verifier.echo import echo_conflict
 from hafiza.cache.verifier.reading import Reading, forget, read
-from hafiza.cache.verifier.verdict import Verdict, compare
+from hafiza.cache.verifier.unfit import about_now, asks_to_act, figures_of, is_refusal, unfit_answer
+from hafiza.cache.verifier.verdict import Verdict, compare, words_key
 
-__all__ = ["Reading", "Verdict", "about_now", "compare", "echo_conflict", "forget", "is_refusal", "read"]
+__all__ = [
+    "Reading",
+    "Verdict",
+    "about_now",
+    "asks_to_act",
+    "compare",
+    "echo_conflict",
+    "figures_of",
+    "forget",
+    "is_pleasantry",
+    "is_refusal",
+    "read",
+    "stands_alone",
+    "unfit_answer",
+    "words_key",
+]

@@ -11,14 +11,16 @@ from hafiza.text.lexicon import Kind, Lexicon
 _PAST = ("-ed", "-en")
 # "I need to renew it, how?" asks no more than "How do I renew it?".
 _WISHES = frozenset({"want", "must", "can"})
-_WHAT = frozenset({"what", "how_much"})
+OPTIONAL_QUESTION_WORDS = frozenset({"what", "how_much"})
 _IDENTIFYING = frozenset({"what", "who", "who_or_when"})
 
 
 def agree(words: Sequence[Word], asked: Reading, stored: Reading, known: Lexicon) -> bool:
     """Whether the questions say the same. `words` are the asked words, with lists put in the stored order."""
     differing = asked.terms ^ stored.terms
-    if differing and not (differing <= _WHAT and _needs_no_question_word(asked, stored, known)):
+    if differing and not (
+        differing <= OPTIONAL_QUESTION_WORDS and _needs_no_question_word(asked, stored, known)
+    ):
         return False
     mine = _essential(words, asked, stored, known)
     theirs = _essential(stored.words, stored, asked, known)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from hafiza.cache.verifier.grammar import agree
+from hafiza.cache.verifier.grammar import OPTIONAL_QUESTION_WORDS, agree
 from hafiza.cache.verifier.guards import Conflict, Pair, content_conflict, spelling_conflict
-from hafiza.cache.verifier.reading import LONGEST_QUESTION, Reading, Word
+from hafiza.cache.verifier.reading import LONGEST_QUESTION, Reading, Word, read
 from hafiza.cache.verifier.roles import commute, swapped_roles
 from hafiza.cache.verifier.typos import corrected
 from hafiza.text.detect import UNKNOWN
@@ -80,6 +80,18 @@ def compare(asked: Reading, stored: Reading) -> Verdict:
     if literal:
         return Verdict("open", "wording", "The questions are about their very words, and those differ.")
     return Verdict("open", "grammar", "The questions have the same words in another order, tense or form.")
+
+
+def words_key(question: str) -> str | None:
+    """A text that is equal for nearly all questions that `compare` finds the same, typos aside.
+
+    It only proposes: questions with one key may still conflict. None for a question too long to be reworded.
+    """
+    if len(question) > LONGEST_QUESTION:
+        return None
+    reading = read(question)
+    telling = sorted(reading.terms - OPTIONAL_QUESTION_WORDS) if reading.words else ()
+    return " ".join([reading.language, *(telling or reading.surface)])
 
 
 def _refuse(conflict: Conflict, asked: Reading, stored: Reading) -> Verdict:

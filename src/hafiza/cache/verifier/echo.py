@@ -1,37 +1,15 @@
-"""Answers that must not be kept, or not be given to someone else."""
+"""Answers that repeat something from their own question, and so do not suit another."""
 
 import re
 from functools import cache
 
+from hafiza.cache.verifier.patterns import pattern, plain
 from hafiza.cache.verifier.reading import read
-from hafiza.text.fold import HALF_SPACE, fold
+from hafiza.text.fold import fold
 from hafiza.text.languages import entries, language_files
 from hafiza.text.lexicon import Kind
 
 _DETAIL = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]+(?:\.[\w-]+)+|\d+(?:[.,]\d+)*|[^\W\d_]+")
-# A refusal comes first; later on, "I can't" is a caveat to an answer.
-_OPENING = 240
-
-
-@cache
-def _pattern(name: str) -> re.Pattern[str]:
-    """Every language's patterns of one name, as whole words."""
-    patterns = (fold(pattern) for file in language_files().values() for pattern in file["patterns"][name])
-    return re.compile(rf"(?<!\w)(?:{'|'.join(patterns)})(?!\w)")
-
-
-def _plain(text: str) -> str:
-    return " ".join(fold(text).replace(HALF_SPACE, " ").split())
-
-
-def about_now(question: str) -> bool:
-    """Whether the answer depends on when the question is asked."""
-    return _pattern("now").search(_pattern("not_now").sub(" ", _plain(question))) is not None
-
-
-def is_refusal(answer: str) -> bool:
-    """Whether the model declined, or said that it cannot answer."""
-    return _pattern("refusal").search(_plain(answer[:_OPENING])) is not None
 
 
 def _details(text: str) -> set[str]:
@@ -43,28 +21,28 @@ def echo_conflict(asked: str, stored_question: str, answer: str) -> str | None:
 
     The reason leaves the detail out, since it is shown to whoever asked.
     """
-    question = _plain(stored_question)
-    lacking = _details(question) - _details(_plain(asked))
+    question = plain(stored_question)
+    lacking = _details(question) - _details(plain(asked))
     if not lacking:
         return None
     # A term that both questions have is no secret, however each of them spells it.
     reading, shared = read(stored_question), read(asked).kinds
-    lacking -= {_plain(word.typed).replace(",", "") for word in reading.words if word.term in shared}
+    lacking -= {plain(word.typed).replace(",", "") for word in reading.words if word.term in shared}
     private = {detail for detail in lacking if not detail.isalpha()}
     for word in reading.words:
         if word.kind is Kind.NAME and word.term not in shared:
-            private |= _details(_plain(word.typed))
+            private |= _details(plain(word.typed))
             # As typed it may carry a prefix that the answer leaves off.
             private.add(word.term)
             lacking.add(word.term)
     # Where there are no capitals, a word that few have seen is likely a name.
     private.update(reading.rare)
-    for match in _pattern("personal").finditer(question):
+    for match in pattern("personal").finditer(question):
         private |= _details(" ".join(filter(None, match.groups()))) - _grammar_words()
     if not reading.words:
         private.update(fold(word) for word in _DETAIL.findall(stored_question)[1:] if word.istitle())
     if private := private & lacking:
-        repeated = _details(_plain(answer))
+        repeated = _details(plain(answer))
         # Arabic attaches "and", "to" and "with" to a name.
         if not private.isdisjoint(repeated | {word[1:] for word in repeated if word[0] in "ولب"}):
             return "The answer repeats a name, number or address from its own question, which this one lacks."
