@@ -8,6 +8,17 @@ from hafiza.models.protocols import ChatModel, Completion
 
 DEFAULT_LOCAL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 
+_OF_ONE_ANSWER = frozenset(
+    """
+    stream stream_options n stop stop_sequences max_tokens max_completion_tokens max_output_tokens min_tokens
+    temperature top_p top_k seed frequency_penalty presence_penalty logit_bias logprobs top_logprobs verbosity
+    tools tool_choice parallel_tool_calls functions function_call max_tool_calls web_search_options plugins
+    enable_search search_parameters mcp_servers container response_format text output_config output_format
+    grammar json_schema structured_outputs guided_json guided_regex guided_choice guided_grammar
+    modalities audio prediction include truncation background prompt prompt_cache_key context_management
+    """.split()  # noqa: SIM905
+)
+
 
 def open_chat_model(
     spec: object,
@@ -54,3 +65,11 @@ def complete(
     if not items or not isinstance(items[-1], Completion):
         raise ModelError(f"the model {model.name} gave no completion")
     return items[-1]
+
+
+def side_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a turn's parameters that a summary or a verdict needs too.
+
+    Providers' own fields stay, as they can be required or carry a privacy choice. What shapes an answer goes.
+    """
+    return {name: value for name, value in parameters.items() if name not in _OF_ONE_ANSWER}

@@ -1,34 +1,11 @@
 """What Hafiza needs from a chat model."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    pass
+from hafiza.protocols.completion import Completion, Usage
 
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """Tokens that a model call used."""
-
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
-
-
-@dataclass(frozen=True, slots=True)
-class Completion:
-    """A finished reply: an OpenAI-format assistant message, and why the model stopped."""
-
-    message: dict[str, Any]
-    finish_reason: str = "stop"
-    usage: Usage | None = None
+__all__ = ["ChatModel", "Completion", "Usage"]
 
 
 class ChatModel(Protocol):

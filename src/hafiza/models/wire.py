@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from hafiza.errors import ModelError
-from hafiza.models.protocols import Completion, Usage
+from hafiza.protocols.completion import Completion, Usage, standard_reason
 
 # These name a thing instead of continuing it, and some servers repeat them in every chunk.
 _WHOLE = frozenset({"role", "id", "type", "name", "format", "finish_reason", "stop_reason"})
@@ -110,7 +110,7 @@ def completion_of(response: dict[str, Any]) -> Completion:
     """The first choice of a `chat.completion`, without the empty fields that servers pad it with."""
     try:
         choice = response["choices"][0]
-        reason = str(choice.get("finish_reason") or "stop")
+        reason = standard_reason(choice.get("finish_reason") or "stop")
         fields = {key: value for key, value in choice["message"].items() if value not in (None, [], "")}
         message = {"role": "assistant", "content": choice["message"].get("content"), **fields}
         usage = None

@@ -1,0 +1,68 @@
+"""A model's reasoning: it is logged, but it is no part of the answer, and goes back only where needed."""
+
+import re
+
+from hafiza.core.messages import Message, text_of
+
+ANTHROPIC_BLOCKS, RESPONSES_ITEMS = NATIVE_FIELDS = ("anthropic_blocks", "responses_items")
+"""Fields for what a protocol said that an OpenAI-format message has no place for. Only it is sent them."""
+
+_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "reasoning_items")
+_PARTS = ("thinking", "redacted_thinking", "reasoning")
+_OPENING = re.compile(r"\s*(?:<(think|thinking|thought)>|\[THINK\])")
+# Some templates put the opening tag in the prompt. A tag in mid-sentence is only being talked about.
+_ONLY_CLOSING = re.compile(r"^</think>|</think>[ \t\r]*$", re.MULTILINE)
+
+
+def answer_text(message: Message) -> str:
+    """What a message says. An assistant's thinking is left out, whether in fields, parts or tags."""
+    text = text_of(message)
+    return _after_thinking(text) if message.get("role") == "assistant" else text
+
+
+def as_sent(message: Message, *, current: bool) -> Message | None:
+    """A logged message as it is counted and sent again, or None if nothing of it is left to send.
+
+    `current` is for the turn being answered: from its question on, through any tool loop. There a provider
+    needs back all that it said. Signed thinking is refused after another prompt, so earlier turns lose it.
+    """
+    if message["role"] != "assistant":
+        return message if current or len(message) == 2 else _without(message, NATIVE_FIELDS)
+    calls = message.get("tool_calls") or message.get("function_call")
+    if current and (calls or any(map(message.get, NATIVE_FIELDS))):
+        return message
+    sent = _without(without_reasoning(message), (*NATIVE_FIELDS, "annotations"))
+    if calls:
+        # DeepSeek requires it beside every tool call, even when it is empty.
+        return sent | {name: message[name] for name in ("reasoning_content",) if name in message}
+    content = sent.get("content")
+    if (content.strip() if isinstance(content, str) else content) or sent.get("audio"):
+        return sent
+    return {**sent, "content": sent["refusal"]} if sent.get("refusal") else None
+
+
+def without_reasoning(message: Message) -> Message:
+    """A copy of an assistant's message that holds none of its thinking."""
+    bare = _without(message, _FIELDS)
+    for name in ("content", *NATIVE_FIELDS):
+        if isinstance(parts := bare.get(name), list):
+            bare[name] = [
+                part for part in parts if not isinstance(part, dict) or part.get("type") not in _PARTS
+            ]
+    if isinstance(bare.get("content"), str):
+        bare["content"] = _after_thinking(bare["content"])
+    return bare
+
+
+def _without(message: Message, names: tuple[str, ...]) -> Message:
+    return {name: value for name, value in message.items() if name not in names}
+
+
+def _after_thinking(text: str) -> str:
+    if opening := _OPENING.match(text):
+        return text.partition(f"</{opening[1]}>" if opening[1] else "[/THINK]")[2].lstrip()
+    if "</think>" in text and (closing := _ONLY_CLOSING.search(text)):
+        before = text[: closing.start()]
+        if "<think>" not in before and before.count("```") % 2 == 0:
+            return text[closing.end() :].lstrip()
+    return text
