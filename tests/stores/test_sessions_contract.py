@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import hafiza
-from hafiza.stores.protocols.sessions import SessionKey, Summary
+from hafiza.stores.protocols.sessions import MIXED, SessionKey, SessionRights, SessionScope, Summary
 from tests.fakes import assistant, user
 
 KEY = SessionKey("default", "s")
@@ -248,3 +248,47 @@ def test_an_idempotency_key_is_free_again_once_its_turn_is_removed(open_memory, 
     for _ in range(2):
         session.append(user("A"), assistant("b"), idempotency_key="k")
     assert session.messages() == [user("A"), assistant("b")]
+
+
+ROW = [(1.0, b'{"role":"user","content":"a"}')]
+
+
+def test_a_session_stays_claimed_once_a_claimed_name_has_written(store):
+    claimed = []
+    for scope in (SessionScope(), SessionScope(claimed=True), SessionScope(bound=True)):
+        store.append(KEY, ROW, scope=scope)
+        claimed.append(store.head(KEY)[0].claimed)
+    store.append(KEY._replace(id="new"), ROW, scope=SessionScope(claimed=True))
+    assert claimed == [False, True, True]
+    assert store.find("default", "new").claimed
+
+
+@pytest.mark.parametrize(
+    ("written", "refused", "allowed"),
+    [
+        (SessionScope("hr"), SessionRights(None, True), SessionRights("hr", False)),
+        (SessionScope("hr"), SessionRights("sales", True), SessionRights("hr", True)),
+        (SessionScope(bound=True), SessionRights(None, False), SessionRights("hr", True)),
+        (SessionScope(MIXED), SessionRights("hr", True), None),
+    ],
+)
+def test_every_call_checks_the_rights_of_its_key(store, written, refused, allowed):
+    store.append(KEY, ROW, scope=written, idempotency_key="k")
+    session = store.head(KEY)[0]
+    calls = [
+        lambda key: store.head(key),
+        lambda key: store.summaries(key),
+        lambda key: store.read(key),
+        lambda key: store.read(key, limit=1),
+        lambda key: store.read(key, limit=1, newest=True, as_of=session),
+        lambda key: store.append(key, ROW, idempotency_key="k"),
+        lambda key: store.append(key, ROW, uid=session.uid, replacing=(session, 1)),
+        lambda key: store.delete(key),
+    ]
+    for call in calls:
+        with pytest.raises(hafiza.AccessDenied, match="security scope"):
+            call(KEY._replace(rights=refused))
+    assert store.head(KEY)[0] == session
+    results = [call(KEY._replace(rights=allowed)) for call in calls]
+    assert results[2] == results[3] == results[4] == [(1, *ROW[0])]
+    assert store.head(KEY) is None

@@ -4,24 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from hafiza.errors import AccessDenied, InvalidInput, NotFound
-
-if TYPE_CHECKING:
-    pass
-
 
 Row = tuple[int, float, bytes]
 """A stored message: its sequence number, its time and its JSON."""
 
 
+class SessionRights(NamedTuple):
+    """What an API key may open, beyond being the session's user."""
+
+    security: str | None
+    vouched: bool
+    """Whether the key vouches for its user. Anyone with a plain chat key can type a name."""
+
+    def opens(self, session: SessionInfo | SessionScope) -> bool:
+        return session.security in (None, self.security) and (self.vouched or not session.bound)
+
+
 class SessionKey(NamedTuple):
-    """A session, and who is opening it."""
+    """A session, and who is opening it. The library and an admin have no `rights` to limit them."""
 
     tenant: str
     id: str
     user: str | None = None
+    rights: SessionRights | None = None
+
+    def check(self, user: str | None, scope: SessionInfo | SessionScope) -> None:
+        """Raises `AccessDenied` unless this opens a session of that user and scope."""
+        if user != self.user:
+            raise self.denied()
+        if self.rights and not self.rights.opens(scope):
+            raise self.out_of_scope()
+
+    def out_of_scope(self) -> AccessDenied:
+        return AccessDenied(f"session {self.id!r} belongs to a key with another user or security scope")
 
     def denied(self) -> AccessDenied:
         problem = "does not belong to this user" if self.user else "belongs to a user, and none was given"
@@ -44,6 +62,8 @@ class SessionScope(NamedTuple):
     security: str | None = None
     bound: bool = False
     """Whether its user has written with a gateway key of their own."""
+    claimed: bool = False
+    """Whether a key that does not vouch for its user has written to it."""
 
 
 UNSCOPED = SessionScope()
@@ -68,7 +88,8 @@ class SessionInfo:
     last_seq: int
     security: str | None
     bound: bool
-    """These two are its `SessionScope`."""
+    claimed: bool
+    """These three are its `SessionScope`."""
 
     @property
     def key(self) -> SessionKey:
@@ -108,7 +129,10 @@ class Appended(NamedTuple):
 
 
 class SessionStore(Protocol):
-    """An expired session is absent. A key whose user is not the session's raises `AccessDenied`."""
+    """An expired session is absent. A key that does not open a session raises `AccessDenied`.
+
+    That check is one step with the read or write that it guards.
+    """
 
     def append(
         self,

@@ -149,6 +149,7 @@ class HotSessions:
         if (as_of or active) and self._tier.is_up():
             if (session := as_of or self._opened(key)) is None:
                 return []
+            key.check(session.user, session)
             bounds = after, MAX_COUNT if before is None else before, MAX_COUNT if limit is None else limit
             asked = (_READ, session_copy(key), str(_Version.of(session)), *bounds, int(newest))
             reply = self._tier.run(*asked)
@@ -172,8 +173,6 @@ class HotSessions:
 
     def _opened(self, key: SessionKey) -> SessionInfo | None:
         if session := self._sql.find(key.tenant, key.id):
-            if session.user != key.user:
-                raise key.denied()
             self._seen.put(session_copy(key), _Version.of(session))
         return session
 

@@ -2,7 +2,7 @@
 
 A session is one hash, so it expires, or is evicted, whole:
 
-    uid tenant id user created updated ttl expires size last_seq security bound    its `SessionInfo`
+    uid tenant id user created updated ttl expires size last_seq security bound claimed    its `SessionInfo`
     member                   its entry in the listings
     m<position>              a message: its sequence number and time as doubles, then its JSON
     s<n>, summaries          the summaries, each after the number that it ends at, and their count
@@ -17,14 +17,23 @@ A uid stays a string, since Lua's numbers are doubles.
 from hafiza.stores.protocols.sessions import MIXED
 from hafiza.stores.redis.client import Script
 
-DENIED, GONE, KEY_REUSED = -1, -2, -3
+DENIED, GONE, KEY_REUSED, OUT_OF_SCOPE = -1, -2, -3, -4
 
 _SESSION = f"""
 local call, session = redis.call, KEYS[1]
-local DENIED, GONE, KEY_REUSED = {DENIED}, {GONE}, {KEY_REUSED}
+local DENIED, GONE, KEY_REUSED, OUT_OF_SCOPE = {DENIED}, {GONE}, {KEY_REUSED}, {OUT_OF_SCOPE}
 local state = call('HMGET', session, 'uid', 'user', 'size', 'last_seq', 'summaries')
 local uid, user = state[1], state[2]
 local size, last, summaries = tonumber(state[3]) or 0, tonumber(state[4]) or 0, tonumber(state[5]) or 0
+
+-- `SessionKey.check`. Rights are empty, or 0 or 1 for `vouched` and then a security scope.
+local function refusal(opener, rights)
+  if not uid then return end
+  if user ~= opener then return DENIED end
+  if rights == '' then return end
+  local security, bound = unpack(call('HMGET', session, 'security', 'bound'))
+  if security and security ~= rights:sub(2) or bound and rights:sub(1, 1) == '0' then return OUT_OF_SCOPE end
+end
 
 local function number_in(field)
   return (struct.unpack('>d', call('HGET', session, field)))
@@ -115,11 +124,12 @@ end
 # The token, which is random, is also the uid of a new session.
 # With `begun`, KEYS[2] holds what `BEGIN` gave, until the session is made or its owner is erased.
 _ADMIT = """
-local opener, member, token, expected, ttl, key, body_hash, tenant, id = unpack(ARGV, 1, 9)
-local security, bound, begun = unpack(ARGV, 10, 12)
+local opener, rights, member, token, expected, ttl, key, body_hash, tenant, id = unpack(ARGV, 1, 10)
+local security, bound, claimed, begun = unpack(ARGV, 11, 14)
 if begun ~= '' and not uid and call('GET', KEYS[2]) ~= begun then return GONE end
 if expected ~= '' and (uid ~= expected or user ~= opener) then return GONE end
-if uid and user ~= opener then return DENIED end
+local refused = refusal(opener, rights)
+if refused then return refused end
 local known = call('HMGET', session, 't' .. token, 'k' .. key, 'ttl', 'security')
 if known[1] then return {uid, known[1], 0} end
 if known[2] and position_of(tonumber(known[2]:sub(#body_hash + 1))) then
@@ -134,7 +144,7 @@ local unlisted = call('ZADD', written, updated, member) + call('ZADD', owners, 0
 _ADD = f"""
 local fields = {{}}
 local function set(field, value) fields[#fields + 1] = field; fields[#fields + 1] = value end
-for n = 13, #ARGV do
+for n = 15, #ARGV do
   if #fields == 1000 then call('HSET', session, unpack(fields)); fields = {{}} end
   size, last = size + 1, last + 1
   set('m' .. size, struct.pack('>d', last) .. ARGV[n])
@@ -148,6 +158,7 @@ if not uid then
 end
 if security ~= '' then set('security', (known[4] or security) == security and security or '{MIXED}') end
 if bound == '1' then set('bound', 1) end
+if claimed == '1' or not uid then set('claimed', claimed) end
 ttl = tonumber(ttl) or tonumber(known[3])
 expires = ttl and (expires or now + ttl)
 if ttl then set('ttl', ttl); set('expires', expires) end
@@ -195,10 +206,11 @@ READ = Script(
     _SESSION,
     """
 if not uid then return {} end
-if user ~= ARGV[1] then return DENIED end
-local from, to, limit = count_to(tonumber(ARGV[2])) + 1, count_to(ARGV[3] - 1), tonumber(ARGV[4])
+local refused = refusal(ARGV[1], ARGV[2])
+if refused then return refused end
+local from, to, limit = count_to(tonumber(ARGV[3])) + 1, count_to(ARGV[4] - 1), tonumber(ARGV[5])
 if to - from >= limit then
-  if ARGV[5] == '1' then from = to - limit + 1 else to = from + limit - 1 end
+  if ARGV[6] == '1' then from = to - limit + 1 else to = from + limit - 1 end
 end
 return fetch('m', from, to, '')
 """,
@@ -208,7 +220,7 @@ return fetch('m', from, to, '')
 HEAD = Script("""
 local info = redis.call('HMGET', KEYS[1],
   'uid', 'tenant', 'id', 'user', 'created', 'updated', 'ttl', 'expires', 'size', 'last_seq',
-  'security', 'bound', 'summaries')
+  'security', 'bound', 'claimed', 'summaries')
 if not info[1] then return false end
 local count = tonumber(table.remove(info)) or 0
 for n = math.max(1, count - ARGV[1] + 1), count do info[#info + 1] = redis.call('HGET', KEYS[1], 's' .. n) end
@@ -228,15 +240,16 @@ return 1
 """,
 )
 
-# With '' for a user it removes a session that has none, and with no argument anyone's.
+# With no arguments it removes anyone's.
 DELETE = Script(
+    _SESSION,
     _LISTINGS,
-    f"""
-local user, member = unpack(redis.call('HMGET', KEYS[1], 'user', 'member'))
-if not user then return 0 end
-if ARGV[1] and user ~= ARGV[1] then return {DENIED} end
-redis.call('UNLINK', KEYS[1])
-unlist(member)
+    """
+if not uid then return 0 end
+local refused = ARGV[1] and refusal(ARGV[1], ARGV[2])
+if refused then return refused end
+unlist(call('HGET', session, 'member'))
+call('UNLINK', session)
 time_listings()
 return 1
 """,

@@ -123,7 +123,7 @@ class RedisSessions:
         as_of: SessionInfo | None = None,
     ) -> list[Row]:
         bounds = after, MAX_COUNT if before is None else before, MAX_COUNT if limit is None else limit
-        reply = self._client.run(scripts.READ, _names(key)[0], key.user or "", *bounds, int(newest))
+        reply = self._client.run(scripts.READ, _names(key)[0], *_opener(key), *bounds, int(newest))
         return unpacked(_unless_refused(reply, key))
 
     def head(self, key: SessionKey) -> tuple[SessionInfo, Summary | None] | None:
@@ -162,7 +162,7 @@ class RedisSessions:
         return bool(self._client.run(scripts.TRUNCATE, keys, token, *_truncating(session, from_seq)))
 
     def delete(self, key: SessionKey) -> bool:
-        return bool(_unless_refused(self._client.run(scripts.DELETE, _names(key)[1], key.user or ""), key))
+        return bool(_unless_refused(self._client.run(scripts.DELETE, _names(key)[1], *_opener(key)), key))
 
     def save_summary(self, session: SessionInfo, summary: Summary, previous: int) -> bool:
         body = _NUMBER.pack(summary.through) + dumps([summary.text, summary.template, summary.created])
@@ -184,7 +184,7 @@ class RedisSessions:
 
     def erase(self, tenant: str, user: str | None) -> None:
         # By the keys themselves and not by the listings, which a server short of memory may have evicted.
-        owner = () if user is None else (user,)
+        owner = () if user is None else (user, "")
         tickets = f"{_shard(digest(tenant), '*')}:ticket:{'' if user is None else digest(tenant, user)}*"
         self._client.run_each(scripts.UNLINK, [((name,), ()) for name in self._client.scan(tickets)])
         names = self._client.scan(_session(digest(tenant), "*"))
@@ -204,9 +204,13 @@ class RedisSessions:
     def _opened(self, key: SessionKey, summaries: int) -> tuple[SessionInfo | None, list[Summary]]:
         if not (reply := self._client.run(scripts.HEAD, _names(key)[0], summaries)):
             return None, []
-        if (session := _info(reply)).user != key.user:
-            raise key.denied()
-        return session, [Summary(through, *loads(body)) for through, body in map(_numbered, reply[12:])]
+        session = _info(reply)
+        key.check(session.user, session)
+        return session, [Summary(through, *loads(body)) for through, body in map(_numbered, reply[13:])]
+
+
+def _opener(key: SessionKey) -> tuple[str, str]:
+    return key.user or "", f"{key.rights.vouched:d}{key.rights.security or ''}" if key.rights else ""
 
 
 def _appending(
@@ -223,9 +227,9 @@ def _appending(
         key_hash = digest(idempotency_key)
         body_hash = hashlib.sha256(b"\n".join(body for _, body in messages)).hexdigest()[:_DIGEST]
     return [
-        *(key.user or "", _names(key)[2], secrets.randbits(62), "" if uid is None else uid, ttl or ""),
+        *(*_opener(key), _names(key)[2], secrets.randbits(62), "" if uid is None else uid, ttl or ""),
         *(key_hash, body_hash, key.tenant, key.id),
-        *(scope.security or "", int(scope.bound), "" if begun is None else begun),
+        *(scope.security or "", int(scope.bound), int(scope.claimed), "" if begun is None else begun),
         *[_NUMBER.pack(at) + body for at, body in messages],
     ]
 
@@ -250,15 +254,22 @@ def _numbered(row: bytes) -> tuple[int, bytes]:
 
 
 def _info(reply: Sequence[Any]) -> SessionInfo:
-    uid, tenant, id, user, created, updated, ttl, expires, size, last_seq, security, bound = reply[:12]
+    uid, tenant, id, user, created, updated, ttl, expires, size, last_seq, security, bound, claimed = reply[
+        :13
+    ]
     names = tenant.decode(), id.decode(), user.decode() or None
     times = float(created), float(updated), ttl and float(ttl), expires and float(expires)
-    scope = security and security.decode(), bool(bound)
+    scope = security and security.decode(), bool(bound), claimed == b"1"
     return SessionInfo(int(uid), *names, *times, int(size), int(last_seq), *scope)
 
 
 def _unless_refused(reply: Any, key: SessionKey) -> Any:
     if isinstance(reply, int) and reply < 0:
-        errors = {scripts.DENIED: key.denied, scripts.GONE: key.gone, scripts.KEY_REUSED: key.key_reused}
+        errors = {
+            scripts.DENIED: key.denied,
+            scripts.GONE: key.gone,
+            scripts.KEY_REUSED: key.key_reused,
+            scripts.OUT_OF_SCOPE: key.out_of_scope,
+        }
         raise errors[reply]()
     return reply

@@ -28,6 +28,7 @@ def load(tx: Transaction, batch: Sequence[Imported]) -> None:
                 | {"created": item.created, "updated": item.updated, "ttl": item.ttl, "expires": item.expires}
                 | {"message_count": count, "last_seq": count}
                 | {"security": item.scope.security, "user_is_bound": int(item.scope.bound)}
+                | {"user_is_claimed": int(item.scope.claimed)}
             )
         else:
             _advance(tx, key, count, item.ttl, item.scope, uid, time.time())

@@ -43,6 +43,7 @@ _now, _uid, _limit = (
 SESSION_IS_LIVE = or_(_s.expires.is_(None), _s.expires > _now)
 _NAMED = and_(_s.tenant == bindparam("in_tenant"), _s.name == bindparam("called"))
 _OWNED = and_(_NAMED, _s.user_id.is_not_distinct_from(bindparam("opener", type_=Name)))
+_SCOPE = _s.security, _s.user_is_bound, _s.user_is_claimed
 _INFO = select(
     _s.id,
     _s.tenant,
@@ -56,10 +57,11 @@ _INFO = select(
     _s.last_seq,
     _s.security,
     _s.user_is_bound,
+    _s.user_is_claimed,
 )
 _FIND = _INFO.where(_NAMED, SESSION_IS_LIVE)
 _EXISTS = select(_s.id).where(_NAMED)
-_LOCK_NAMED = select(_s.id, _s.user_id, _s.expires).where(_NAMED).with_for_update()
+_LOCK_NAMED = select(_s.id, _s.user_id, _s.expires, *_SCOPE).where(_NAMED).with_for_update()
 _LOCK = select(_s.last_seq, _s.message_count).where(_s.id == _uid).with_for_update()
 
 # Oracle's driver binds None as text, which COALESCE will not mix with a number.
@@ -76,21 +78,34 @@ _ADVANCE = (
         ttl=_ttl,
         expires=_now + _ttl,
     )
-    .returning(_s.id, _s.last_seq, _s.security, _s.user_is_bound)
+    .returning(_s.id, _s.last_seq, *_SCOPE)
 )
 _SET_SECURITY = update(sessions).where(_s.id == _uid).values(security=bindparam("under", type_=Name))
 _BIND = update(sessions).where(_s.id == _uid).values(user_is_bound=1)
+_CLAIM = update(sessions).where(_s.id == _uid).values(user_is_claimed=1)
 _CREATE, _ADD, _REMEMBER = insert(sessions), insert(messages), insert(appends)
 _REPEATED = select(appends.c.body_hash, appends.c.seq).where(
     appends.c.session_id == _uid, appends.c.key_hash == bindparam("hashed")
 )
 
-_BETWEEN = select(_m.seq, _m.created, _m.body).where(
-    _m.session_id == select(_s.id).where(_OWNED, SESSION_IS_LIVE).scalar_subquery(),
-    _m.seq > bindparam("above"),
-    _m.seq < bindparam("below"),
+# `SessionRights.opens`, in SQL.
+_IN_SCOPE = and_(
+    or_(_s.security.is_(None), _s.security == bindparam("under", type_=Name)),
+    _s.user_is_bound <= bindparam("vouched", type_=BigInteger),
 )
-_OLDEST, _NEWEST = _BETWEEN.order_by(_m.seq).limit(_limit), _BETWEEN.order_by(_m.seq.desc()).limit(_limit)
+_READ = {
+    (newest, limited): select(_m.seq, _m.created, _m.body)
+    .where(
+        _m.session_id
+        == select(_s.id).where(_OWNED, SESSION_IS_LIVE, *([_IN_SCOPE] if limited else [])).scalar_subquery(),
+        _m.seq > bindparam("above"),
+        _m.seq < bindparam("below"),
+    )
+    .order_by(_m.seq.desc() if newest else _m.seq)
+    .limit(_limit)
+    for newest in (False, True)
+    for limited in (False, True)
+}
 
 _SUMMARY = (summaries.c.seq, summaries.c.body, summaries.c.template, summaries.c.created)
 _latest = summaries.alias("latest")
@@ -179,8 +194,10 @@ class SqlSessions:
         newest: bool = False,
         as_of: SessionInfo | None = None,
     ) -> list[Row]:
+        rights = key.rights
         rows = self._database.rows(
-            _NEWEST if newest else _OLDEST,
+            _READ[newest, rights is not None],
+            **({"under": rights.security, "vouched": int(rights.vouched)} if rights else {}),
             in_tenant=key.tenant,
             called=key.id,
             opener=key.user,
@@ -189,16 +206,15 @@ class SqlSessions:
             below=MAX_COUNT if before is None else before,
             most=MAX_COUNT if limit is None else limit,
         )
-        if not rows and (found := self.find(key.tenant, key.id)) and found.user != key.user:
-            raise key.denied()
+        if not rows and (found := self.find(key.tenant, key.id)):
+            key.check(found.user, found)
         return list(reversed(rows) if newest else rows)
 
     def head(self, key: SessionKey) -> tuple[SessionInfo, Summary | None] | None:
         for row in self._database.rows(_HEAD, in_tenant=key.tenant, called=key.id, now=time.time()):
             session = _info(row)
-            if session.user != key.user:
-                raise key.denied()
-            return session, None if row[12] is None else _summary(*row[12:])
+            key.check(session.user, session)
+            return session, None if row[13] is None else _summary(*row[13:])
         return None
 
     def find(self, tenant: str, id: str) -> SessionInfo | None:
@@ -289,7 +305,7 @@ class SqlSessions:
 
 
 def _info(row: Sequence[Any]) -> SessionInfo:
-    fields: list[Any] = [*row[:11], bool(row[11])]
+    fields: list[Any] = [*row[:11], bool(row[11]), bool(row[12])]
     return SessionInfo(*fields)
 
 
@@ -308,13 +324,18 @@ def _advance(
 ) -> tuple[int, int]:
     """Take the next sequence numbers, and with them the session's lock, and add to its scope."""
     binds: dict[str, Any] = {"in_tenant": key.tenant, "called": key.id, "opener": key.user, "now": now}
-    for session, last, security, bound in tx.rows(_ADVANCE, **binds, added=added, new_ttl=ttl, sid=uid):
+    for session, last, security, bound, claimed in tx.rows(
+        _ADVANCE, **binds, added=added, new_ttl=ttl, sid=uid
+    ):
         if uid is not None and session != uid:
             break
+        key.check(key.user, SessionScope(security, bound))
         if scope.security not in (None, security):
             tx.change(_SET_SECURITY, sid=session, under=scope.security if security is None else MIXED)
         if scope.bound and not bound:
             tx.change(_BIND, sid=session)
+        if scope.claimed and not claimed:
+            tx.change(_CLAIM, sid=session)
         return session, last
     if uid is not None:
         raise key.gone()
@@ -335,6 +356,7 @@ def _advance(
         last_seq=added,
         security=scope.security,
         user_is_bound=int(scope.bound),
+        user_is_claimed=int(scope.claimed),
     )
     return session, added
 
@@ -372,12 +394,12 @@ def _lock_live(tx: Transaction, key: SessionKey, *, any_user: bool = False) -> i
     if not tx.rows(_EXISTS, in_tenant=key.tenant, called=key.id):
         return None
     lock_tenant(tx, key.tenant)
-    for uid, user, expires in tx.rows(_LOCK_NAMED, in_tenant=key.tenant, called=key.id):
+    for uid, user, expires, *scope in tx.rows(_LOCK_NAMED, in_tenant=key.tenant, called=key.id):
         if expires is not None and expires <= time.time():
             _remove(tx, key, uid)
-        elif user != key.user and not any_user:
-            raise key.denied()
         else:
+            if not any_user:
+                key.check(user, SessionScope(*scope))
             return int(uid)
     return None
 

@@ -39,6 +39,7 @@ sessions = Table(
     required("last_seq", BigInteger),
     Column("security", Name),
     required("user_is_bound", BigInteger),
+    Column("user_is_claimed", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("tenant", "name", name="hafiza_sessions_name"),
     Index("hafiza_sessions_user", "tenant", "user_id"),
 )
