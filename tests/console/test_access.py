@@ -1,17 +1,22 @@
+import time
+
 import httpx
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from hafiza import StoreError
-from hafiza.access.keys import token_of
 from hafiza.console import console_app
-from hafiza.core.json import digest
-from hafiza.stores.protocols.keys import ApiKey
 from tests.console.client import PAGES, SCOPE, field, words
 from tests.fakes import user
 
 FORMS = ["logout", "session", "cache", "documents", "documents/add", "document", "playground"]
+COOKIE = "hafiza_console"
+
+
+def opens(console, cookie):
+    console.http.cookies.clear()
+    return not is_signed_out(console.http.get("sessions", headers={"Cookie": f"{COOKIE}={cookie}"}))
 
 
 def is_signed_out(response):
@@ -27,27 +32,23 @@ def test_every_route_needs_a_key(console):
             assert is_signed_out(console.http.request(method, path)), (method, path)
 
 
-def test_only_an_admin_key_for_the_whole_tenant_signs_in(console):
-    keys, store = console.memory.keys, console.memory.services.store.keys
-    store.add(digest(token_of("of-a-user")), ApiKey("a", "default", "admin", "u1", None, None, 0))
-    store.add(digest(token_of("of-a-scope")), ApiKey("b", "default", "admin", None, "staff", None, 0))
-    for key in ("", "کلید", keys.create(), keys.create(role="manage"), "of-a-user", "of-a-scope"):
+def test_only_an_admin_key_signs_in(console):
+    keys = console.memory.keys
+    for key in ("", "کلید", keys.create(), keys.create(role="app"), keys.create(role="manage")):
         console.http.cookies.clear()
-        response = console.sign_in(key)
-        assert response.status_code == 403
-        console.http.cookies.set("hafiza_console", token_of(key))
+        assert console.sign_in(key).status_code == 403
+        console.http.cookies.set(COOKIE, keys.sign_in(key))
         assert is_signed_out(console.get())
     console.http.cookies.clear()
     assert "Overview" in words(console.sign_in(f" {console.key}\n"))
 
 
-def test_the_cookie_is_guarded_and_is_neither_the_key_nor_its_stored_hash(console):
+def test_the_cookie_is_guarded_and_is_no_key(console):
     header = console.sign_in(console.key).history[0].headers["set-cookie"].lower()
     assert all(part in header for part in ("httponly", "samesite=strict", "path=/console/"))
-    cookie = console.http.cookies["hafiza_console"]
     assert console.key[-48:] not in header
-    assert console.gateway.call(cookie, "GET", "/v1/sessions").status_code == 401
-    assert console.memory.services.store.keys.find(cookie) is None
+    assert console.gateway.call(console.http.cookies[COOKIE], "GET", "/v1/sessions").status_code == 401
+    assert not opens(console, console.key)
 
 
 def test_a_cookie_and_a_form_work_in_another_worker_until_the_key_is_revoked(console, open_console):
@@ -58,9 +59,25 @@ def test_a_cookie_and_a_form_work_in_another_worker_until_the_key_is_revoked(con
     assert is_signed_out(other.get()) and is_signed_out(console.get())
 
 
-def test_signing_out_drops_the_cookie(console):
+def test_a_sign_in_is_new_each_time_and_the_server_ends_it(open_console, store_settings, monkeypatch):
+    console, other_worker = open_console(**store_settings), open_console(**store_settings)
+
+    def in_a_new_browser():
+        console.http.cookies.clear()
+        console.sign_in(console.key)
+        return console.http.cookies[COOKIE]
+
+    kept, left = in_a_new_browser(), in_a_new_browser()
+    assert kept != left and opens(other_worker, left)
     assert is_signed_out(console.post("logout"))
-    assert is_signed_out(console.get())
+    assert [opens(other_worker, cookie) for cookie in (kept, left)] == [True, False]
+    now = time.time()
+    for hours, is_open in ((11.9, True), (12.1, False)):
+        with monkeypatch.context() as later:
+            later.setattr(time, "time", lambda hours=hours: now + hours * 3600)
+            assert opens(other_worker, kept) == is_open
+    console.memory.erase(everything=True)
+    assert not opens(other_worker, kept)
 
 
 def test_signing_in_returns_to_the_page_asked_for_and_never_leaves_the_console(console):

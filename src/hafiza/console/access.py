@@ -1,26 +1,24 @@
 """Signing in and out, and telling the console's own forms from another site's.
 
-No process keeps anything: the cookie is checked against the store on each request, so it works in every
-worker and ends with its key. It is neither the key nor the hash that the store holds.
+The store keeps each sign-in and is asked on each request, so one begins and ends in every worker at once.
 """
 
 import secrets
 
 from starlette.responses import Response
 
-from hafiza.access.keys import token_of
+from hafiza.access.keys import SIGN_IN_SECONDS
 from hafiza.console.visit import Visit
 from hafiza.core.json import digest, to_bytes
 from hafiza.errors import AccessDenied
 from hafiza.stores.protocols.keys import ApiKey
 
 _SIGNED_IN, _VISITOR = "hafiza_console", "hafiza_visitor"
-_COOKIE_SECONDS = 12 * 3600
 
 
 def recognise(visit: Visit) -> bool:
     token = visit.request.cookies.get(_SIGNED_IN)
-    key = visit.memory.services.store.keys.find(digest(token)) if token else None
+    key = visit.memory.keys.signed_in(token) if token else None
     if not (token and key and _sees_tenant(key)):
         return False
     visit.key, visit.form_token = key, _form_token(token)
@@ -51,11 +49,18 @@ def sign_in(visit: Visit) -> Response:
         return login_form(visit, 403, "this key is wrong or has been revoked")
     if not _sees_tenant(key):
         return login_form(visit, 403, "the console needs an admin key that is bound to no user or scope")
-    return _with_cookie(visit, visit.redirect(visit["next"]), _SIGNED_IN, token_of(secret))
+    _end_sign_in(visit)
+    return _with_cookie(visit, visit.redirect(visit["next"]), _SIGNED_IN, visit.memory.keys.sign_in(secret))
 
 
 def sign_out(visit: Visit) -> Response:
+    _end_sign_in(visit)
     return _with_cookie(visit, visit.redirect("login"), _SIGNED_IN, "")
+
+
+def _end_sign_in(visit: Visit) -> None:
+    if token := visit.request.cookies.get(_SIGNED_IN):
+        visit.memory.keys.sign_out(token)
 
 
 def _sees_tenant(key: ApiKey) -> bool:
@@ -71,7 +76,7 @@ def _with_cookie(visit: Visit, response: Response, name: str, value: str) -> Res
     response.set_cookie(
         name,
         value,
-        max_age=_COOKIE_SECONDS if value else 0,
+        max_age=SIGN_IN_SECONDS if value else 0,
         path=visit.url(),
         secure=visit.request.scope["scheme"] == "https",
         httponly=True,

@@ -1,17 +1,11 @@
-"""API keys, as a store keeps them."""
-
-from __future__ import annotations
+"""API keys and the console's sign-ins, as a store keeps them."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
-if TYPE_CHECKING:
-    pass
+Role = Literal["chat", "app", "manage", "admin"]
 
-
-Role = Literal["chat", "manage", "admin"]
-
-ROLES: tuple[Role, ...] = ("chat", "manage", "admin")
+ROLES: tuple[Role, ...] = ("chat", "app", "manage", "admin")
 """Each may do all that the one before it may."""
 
 
@@ -40,3 +34,11 @@ class KeyStore(Protocol):
 
     def remove(self, tenant: str, id: str) -> bool:
         """Returns whether there was one."""
+
+    def add_sign_in(self, hashed: str, key_hashed: str, expires: float) -> None:
+        """Does nothing if the key is gone."""
+
+    def find_sign_in(self, hashed: str) -> ApiKey | None:
+        """The key that signed in, unless the sign-in has expired or the key is gone."""
+
+    def remove_sign_in(self, hashed: str) -> None: ...
