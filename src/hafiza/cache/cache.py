@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hafiza.cache import policy
 from hafiza.cache.policy import Query
@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 
     from hafiza.cache.evidence.judge import Judge
     from hafiza.cache.evidence.learner import Learner
+    from hafiza.cache.evidence.personal import Personal
     from hafiza.cache.matching import Matcher
+    from hafiza.protocols.completion import Usage
 
 _RECENT_DECISIONS = 5000
 _SELECTORS = ("id", "source", "tag", "user", *policy.SCOPE_FIELDS[1:])
@@ -78,13 +80,23 @@ class Cache:
         cache: Reuse = "semantic",
         session: str | None = None,
         refresh: bool = False,
+        max_age: float | None = None,
+        only_if_cached: bool = False,
+        asker: str | None = None,
+        parts: Mapping[str, str] | None = None,
+        personal: Personal | None = None,
+        own: object = None,
+        embed: bool = True,
+        approved: bool = True,
     ) -> Hit | Miss:
         """`context` is any JSON that shapes the answer. `session` only labels the audit row.
 
         With `refresh` the result is always a `Miss`, for an answer that replaces the stored one.
         """
         checked_names(session=session)
-        query, trace = self._query(question, scope, context, user, cache), Trace()
+        if personal is not None:
+            context, cache = own, "off" if own is None else cache
+        query, trace = self._query(question, scope, context, user, cache, asker), Trace()
         if query.reuse == "off":
             return Miss("off", "reuse is turned off here")
         with trace.timed("total"):
@@ -123,12 +135,23 @@ class Cache:
         cache: Reuse = "semantic",
         tokens: int | None = None,
         origin: tuple[str, Appended] | None = None,
+        asker: str | None = None,
+        parts: Mapping[str, str] | None = None,
+        personal: Personal | None = None,
+        own: object = None,
+        embed: bool = True,
+        fields: Mapping[str, Any] | None = None,
+        usage: Usage | None = None,
+        supplied: str = "",
     ) -> str | None:
         """Keep an answer and return its id, or None if it must not be reused.
 
         `tokens` is what the answer cost. `origin` is for a turn: the id that its log names, and where.
         """
-        query = self._query(question, scope, context, user, cache)
+        if personal is not None:
+            context, cache = own, "off" if own is None else cache
+        query = self._query(question, scope, context, user, cache, asker)
+        tokens = usage.total_tokens if usage else tokens
         if not isinstance(answer, str):
             raise InvalidInput(f"an answer must be a string, not a {type(answer).__name__}")
         lifetime = query.ttl if ttl is None else checked_seconds("ttl", ttl)
@@ -136,7 +159,7 @@ class Cache:
         miss = checked_miss(miss)
         remembered = self._open_misses.pop(query.key)
         miss = remembered if miss is None else miss
-        if query.reuse == "off" or policy.unfit_to_keep(question, answer):
+        if query.reuse == "off" or fields or policy.unfit_to_keep(question, answer, supplied):
             return None
         count, now = tokenizer_for(scope.model).count, time.time()
         entry = Entry(
@@ -166,6 +189,13 @@ class Cache:
             self._learner.observe(entry, vector, audit)
         self._tidy()
         return entry.id
+
+    def count_call(self, tenant: str, kind: str, model: str | None, usage: Usage | None) -> None:
+        """Book a model call that was made for the cache's sake, such as a judge's."""
+        self._tally.add(tenant, None, {f"calls:{kind}": 1})
+
+    def count_shared(self, miss: Miss, usage: Usage | None) -> None:
+        """Count as saved a request that missed, and was then given the answer of another's model call."""
 
     def invalidate(
         self, /, *, tenant: str = "default", reason: str | None = None, **selector: str | None
@@ -254,8 +284,18 @@ class Cache:
         self._tally.flush()
         return self._store.counters(checked_name("tenant", tenant), since)
 
-    def _query(self, question: str, scope: Scope, context: object, user: str | None, reuse: Reuse) -> Query:
-        return policy.query(question, scope, context, user, reuse, self._embedder.identity, self._settings)
+    def _query(
+        self,
+        question: str,
+        scope: Scope,
+        context: object,
+        user: str | None,
+        reuse: Reuse,
+        asker: str | None = None,
+    ) -> Query:
+        return policy.query(
+            question, scope, context, user, reuse, self._embedder.identity, self._settings, asker
+        )
 
     def _search(
         self, query: Query, trace: Trace, *, explain: bool = False, refresh: bool = False

@@ -26,6 +26,7 @@ class Query:
     reuse: Reuse
     ttl: float
     min_similarity: float
+    asker: str | None = None
 
 
 def strictest(*modes: Reuse) -> Reuse:
@@ -43,6 +44,7 @@ def query(
     reuse: Reuse,
     embedder: str,
     settings: Settings,
+    asker: str | None = None,
 ) -> Query:
     if not isinstance(question, str):
         raise InvalidInput(f"a question must be a string, not a {type(question).__name__}")
@@ -57,6 +59,8 @@ def query(
         )
     except TypeError:
         raise InvalidInput("every field of a scope must be a string") from None
+    asker = asker if scope.security is None else None
+    audience = audience if asker is None else digest(audience, "asker", asker)
     partition = digest(audience, context) if context not in (None, [], {}) else audience
     return Query(
         question,
@@ -67,6 +71,7 @@ def query(
         strictest(reuse, settings.cache, policy.cache),
         policy.ttl or settings.cache_ttl,
         settings.min_similarity if policy.min_similarity is None else policy.min_similarity,
+        asker,
     )
 
 
@@ -86,16 +91,12 @@ def _audience(scope: Scope, user: str | None, embedder: str, interchangeable: fr
     return digest(values, user, embedder)
 
 
-def unfit_to_keep(question: str, answer: str) -> str | None:
+def unfit_to_keep(question: str, answer: str, supplied: str = "") -> str | None:
     """Why this answer must not be reused, if it must not."""
-    from hafiza.cache.verifier import about_now, is_refusal
+    from hafiza.cache.verifier import unfit_answer
 
     if not question.strip() or not answer.strip():
         return "the question or the answer is empty"
     if max(len(question), len(answer)) > MAX_CACHED_CHARACTERS:
         return f"the question or the answer is longer than {MAX_CACHED_CHARACTERS:,} characters"
-    if about_now(question):
-        return "the question is about the present moment"
-    if is_refusal(answer):
-        return "the answer is a refusal"
-    return None
+    return unfit_answer(question, answer, supplied)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from hafiza.errors import InvalidInput
 from hafiza.stores.protocols.cache import StoredAnswer
@@ -26,6 +26,7 @@ class Hit:
     similarity: float
     sources: list[str]
     tokens: int
+    fields: dict[str, Any] = field(default_factory=dict)
 
     @property
     def entry(self) -> str:
