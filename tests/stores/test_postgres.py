@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 import hafiza
+from hafiza.stores.sql.migrations import FORMAT
 from tests.fakes import assistant, user
 from tests.servers import postgres
 from tests.servers.programs import free_port
@@ -38,7 +39,7 @@ def test_instances_that_start_together_migrate_once(server, open_memory):
     url = server.fresh_url()
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: open_memory(db=url).session("s").append(user(str(n))), range(6)))
-    assert server.sql("SELECT version FROM hafiza_schema", url=url) == [(1,), (2,)]
+    assert server.sql("SELECT version FROM hafiza_schema", url=url) == [(FORMAT,)]
     assert sorted(texts(open_memory(db=url).session("s"))) == list("012345")
 
 

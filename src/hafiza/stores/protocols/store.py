@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from hafiza.errors import SchemaError
 from hafiza.stores.protocols.cache import CacheStore, IndexKind
 from hafiza.stores.protocols.documents import DocumentStore
 from hafiza.stores.protocols.keys import KeyStore
 from hafiza.stores.protocols.sessions import Imported, SessionStore
 
-if TYPE_CHECKING:
-    pass
+
+def refuse_newer(found: int, known: int) -> None:
+    if found > known:
+        raise SchemaError(
+            f"the database has format {found}, newer than this Hafiza's {known}: upgrade Hafiza"
+        )
 
 
 class Store(Protocol):
@@ -22,8 +27,15 @@ class Store(Protocol):
     def sessions(self) -> SessionStore: ...
 
     @property
-    def is_sql(self) -> bool:
-        """If not, `cache` and `documents` raise `Unsupported`."""
+    def is_sql(self) -> bool: ...
+
+    @property
+    def keeps_cache(self) -> bool:
+        """If not, `cache` raises `Unsupported`."""
+
+    @property
+    def keeps_documents(self) -> bool:
+        """If not, `documents` raises `Unsupported`."""
 
     @property
     def cache(self) -> CacheStore: ...

@@ -45,7 +45,7 @@ class RedisKeys:
 
 
 class RedisStore:
-    is_sql = False
+    is_sql = keeps_cache = keeps_documents = False
 
     def __init__(self, url: str) -> None:
         self._client = Client(url, timeout=10, pauses=(0, 0.1, 0.4))

@@ -22,6 +22,9 @@ ATTEMPTS = 5
 
 
 class Transaction(Protocol):
+    dialect: str
+    """Its name in SQLAlchemy, for migrations."""
+
     def rows(self, statement: ClauseElement, /, **binds: Any) -> Sequence[Any]: ...
 
     def change(self, statement: ClauseElement, /, **binds: Any) -> int:

@@ -45,6 +45,7 @@ class Link:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.dialect = connection.dialect.name
         self.committing = False
 
     def rows(self, statement: Any, /, **binds: Any) -> Sequence[Any]:

@@ -26,6 +26,8 @@ _TABLE = (
 
 
 class _Connection(sqlite3.Connection):
+    dialect = "sqlite"
+
     def rows(self, statement: ClauseElement, /, **binds: Any) -> Sequence[Any]:
         return self.execute(*_compiled(statement, binds)).fetchall()
 

@@ -46,6 +46,7 @@ sessions = Table(
 sparse_index("hafiza_sessions_expiry", sessions.c.expires)
 
 
+# With row ids on SQLite: without them, a row of over 1,000 bytes takes a page of its own.
 messages = Table(
     "hafiza_messages",
     metadata,
@@ -54,7 +55,6 @@ messages = Table(
     required("created", Time),
     Column("entry_id", Digest),
     required("body", LargeBinary),
-    sqlite_with_rowid=False,
 )
 
 
