@@ -292,3 +292,14 @@ def test_every_call_checks_the_rights_of_its_key(store, written, refused, allowe
     results = [call(KEY._replace(rights=allowed)) for call in calls]
     assert results[2] == results[3] == results[4] == [(1, *ROW[0])]
     assert store.head(KEY) is None
+
+
+def test_an_append_that_is_called_off_leaves_nothing(store):
+    def call_off():
+        raise KeyError
+
+    store.append(KEY, ROW, proceed=lambda: None)
+    session = store.head(KEY)[0]
+    with pytest.raises(KeyError):
+        store.append(KEY, ROW * 2, replacing=(session, 1), proceed=call_off)
+    assert (store.head(KEY)[0], store.read(KEY)) == (session, [(1, *ROW[0])])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -146,6 +146,7 @@ class SessionStore(Protocol):
         replacing: tuple[SessionInfo, int] | None = None,
         scope: SessionScope = UNSCOPED,
         begun: int | None = None,
+        proceed: Callable[[], None] | None = None,
     ) -> Appended:
         """Add (time, JSON) pairs under consecutive numbers, all or none, making the session if need be.
 
@@ -154,6 +155,7 @@ class SessionStore(Protocol):
         With `uid`, raises `NotFound` unless the session is still that one. `entry` is the cached
         answer that the last message came from or went into. `replacing` holds the arguments of a
         `truncate` that is done first, in the same transaction. `scope` is added to the session's.
+        `proceed` is called last before the commit, and whatever it raises leaves nothing written.
         """
 
     def begin(self, key: SessionKey) -> int:

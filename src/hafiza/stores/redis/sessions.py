@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from struct import Struct
 from typing import Any
@@ -84,6 +84,7 @@ class RedisSessions:
         replacing: tuple[SessionInfo, int] | None = None,
         scope: SessionScope = UNSCOPED,
         begun: int | None = None,
+        proceed: Callable[[], None] | None = None,
     ) -> Appended:
         arguments = _appending(key, messages, ttl, scope, idempotency_key, uid, begun)
         if replacing:
@@ -91,6 +92,8 @@ class RedisSessions:
         keys = _names(key)[1]
         if begun is not None:  # only then, since a cluster whose slot is moving refuses keys that are absent
             keys = (keys[0], _ticket(key), *keys[1:])
+        if proceed:
+            proceed()
         reply = self._client.run(scripts.REPLACE if replacing else scripts.APPEND, keys, *arguments)
         session, last, repeated = _unless_refused(reply, key)
         return Appended(int(session), int(last), bool(repeated))

@@ -1,47 +1,13 @@
 """A store with nothing but Redis: sessions and API keys."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple
+from collections.abc import Sequence
 from typing import NoReturn
 
-from hafiza.core.json import dumps, loads
 from hafiza.errors import Unsupported
-from hafiza.stores.protocols.keys import ApiKey
 from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.redis.client import Client
+from hafiza.stores.redis.keys import RedisKeys
 from hafiza.stores.redis.sessions import RedisSessions
-
-_KEYS = "hafiza:api-keys"
-
-
-class RedisKeys:
-    """One hash for every tenant, since a secret is looked up before its tenant is known."""
-
-    def __init__(self, client: Client) -> None:
-        self._call = client.call
-
-    def add(self, hashed: str, key: ApiKey) -> None:
-        self._call(lambda redis: redis.hset(_KEYS, hashed, dumps(astuple(key))))
-
-    def find(self, hashed: str) -> ApiKey | None:
-        found = self._call(lambda redis: redis.hget(_KEYS, hashed))
-        return ApiKey(*loads(found)) if found else None
-
-    def of_tenant(self, tenant: str) -> list[ApiKey]:
-        keys = (key for key in self.every().values() if key.tenant == tenant)
-        return sorted(keys, key=lambda key: (key.created, key.id))
-
-    def remove(self, tenant: str, id: str) -> bool:
-        return self.remove_each(lambda key: (key.tenant, key.id) == (tenant, id))
-
-    def remove_each(self, chosen: Callable[[ApiKey], bool]) -> bool:
-        hashes = [hashed for hashed, key in self.every().items() if chosen(key)]
-        if hashes:
-            self._call(lambda redis: redis.hdel(_KEYS, *hashes))
-        return bool(hashes)
-
-    def every(self) -> dict[bytes, ApiKey]:
-        return self._call(lambda redis: {name: ApiKey(*loads(key)) for name, key in redis.hscan_iter(_KEYS)})
 
 
 class RedisStore:

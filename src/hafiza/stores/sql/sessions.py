@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, and_, bindparam, cast, delete, func, insert, or_, select, update
@@ -148,6 +148,7 @@ class SqlSessions:
         replacing: tuple[SessionInfo, int] | None = None,
         scope: SessionScope = UNSCOPED,
         begun: int | None = None,
+        proceed: Callable[[], None] | None = None,
     ) -> Appended:
         def work(tx: Transaction) -> Appended:
             if begun is not None:
@@ -174,6 +175,8 @@ class SqlSessions:
                     for seq, (at, body) in enumerate(messages, last - len(messages) + 1)
                 ],
             )
+            if proceed:
+                proceed()
             return Appended(session, last, updated=now)
 
         try:
