@@ -30,6 +30,8 @@ servers:
 	@if [ ! -x .servers/bin/postgres ] && command -v micromamba >/dev/null; then \
 		micromamba create -q -y -p "$(CURDIR)/.servers" -c conda-forge \
 			'postgresql=18' 'pgvector=0.8' 'redis-server=8' docker-compose; fi
+	@if [ ! -x .servers-llama/bin/llama-server ] && command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/.servers-llama" -c conda-forge 'llama.cpp=*=cpu*'; fi
 
 clients:
 	@if [ ! -d examples/node_modules ] && command -v npm >/dev/null; then \

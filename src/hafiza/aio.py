@@ -15,10 +15,10 @@ from hafiza.access.keys import Keys
 from hafiza.cache.cache import Cache
 from hafiza.documents.library import Documents
 from hafiza.memory import Memory
-from hafiza.models.protocols import Completion
+from hafiza.models.protocols import ChatModel, Completion
 from hafiza.session import Session
 from hafiza.sessions.catalog import Sessions
-from hafiza.turn.state import Question, Reply, Turn
+from hafiza.turn.state import Caller, Question, Reply, Turn
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -162,6 +162,17 @@ class AsyncMemory(_Twin[Memory]):
         self.settings = self.sync.settings
         self.sessions = AsyncSessions(self.sync.sessions)
         self.keys = AsyncKeys(self.sync.keys)
+
+    @property
+    def has_cache(self) -> bool:
+        return self.sync.has_cache
+
+    @property
+    def model(self) -> ChatModel | None:
+        return self.sync.model
+
+    def session_for(self, id: str, caller: Caller) -> AsyncSession:
+        return AsyncSession(self.sync.session_for(id, caller), self.sync)
 
     @property
     def cache(self) -> AsyncCache:

@@ -52,6 +52,15 @@ class Memory:
     def documents(self) -> Documents:
         return self.services.documents
 
+    @property
+    def has_cache(self) -> bool:
+        """Whether the store keeps answers and documents. Redis alone does not."""
+        return self.services.store.keeps_cache
+
+    @property
+    def model(self) -> ChatModel | None:
+        return self.services.model
+
     def session(
         self,
         id: str,
@@ -78,6 +87,9 @@ class Memory:
             cache=cache,
             recall=self.settings.recall if recall is None else recall,
         )
+        return self.session_for(id, caller)
+
+    def session_for(self, id: str, caller: Caller) -> Session:
         return Session(self.services, id, caller)
 
     def prepare(

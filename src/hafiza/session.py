@@ -52,7 +52,7 @@ class Session:
         self._services = services
         self._store = services.store.sessions
         self._caller = caller
-        self._key = SessionKey(caller.tenant, id, caller.user)
+        self._key = SessionKey(caller.tenant, id, caller.user, caller.rights)
 
     def append(
         self, *messages: Message, at: datetime | float | str | None = None, idempotency_key: str | None = None

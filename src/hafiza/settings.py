@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from hafiza.errors import SettingsError
 
-Reuse = Literal["semantic", "exact", "off"]
+Reuse = Literal["semantic", "exact", "shadow", "off"]
 Reach = Literal["session", "user", "off"]
 Seconds = Annotated[float, Meta(gt=0, le=1e10)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -24,6 +24,13 @@ class DomainPolicy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     ttl: Seconds | None = None
     min_similarity: Share | None = None
     interchangeable_models: frozenset[str] = frozenset()
+
+
+class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a model charges for a million tokens, in any one currency."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -59,7 +66,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         Meta(description="A tenant's cap on judge calls: 2,000, or none for a callable."),
     ] = None
     domains: Annotated[dict[str, DomainPolicy], Meta(description="Cache policy by domain.")] = {}
+    prices: Annotated[dict[str, Price], Meta(description="Each model's input and output price.")] = {}
 
+    user_header: Annotated[str | None, Meta(description="A front end's header that names the user.")] = None
+    session_header: Annotated[str | None, Meta(description="One that names the session.")] = None
     max_body: Annotated[int, Meta(ge=1, description="The most bytes in a request to the gateway.")] = 2**25
     rate_limit: Annotated[int, Meta(ge=1, description="A key's requests a minute, in each worker.")] = 600_000
 
@@ -89,7 +99,7 @@ def configured(flags: Mapping[str, Any], file: Path = Path("hafiza.toml")) -> di
         if variable := os.environ.get(f"HAFIZA_{name.upper()}"):
             values[name] = variable
     values.update({name: value for name, value in flags.items() if value is not None})
-    for name in ("parameters", "domains"):
+    for name in ("parameters", "domains", "prices"):
         if isinstance(values.get(name), str):
             try:
                 values[name] = msgspec.json.decode(values[name])

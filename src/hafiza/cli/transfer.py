@@ -184,7 +184,5 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def _note_left_behind(memory: Memory, tenants: list[str], user: str | None) -> None:
     if keys := sum(user in (None, key.user) for name in tenants for key in memory.keys.list(tenant=name)):
         note(f"Not exported: {counted(keys, 'API key')}. Make new ones with `hafiza keys create`.")
-    if memory.services.store.is_sql and any(
-        memory.cache.entries(tenant=name, user=user, limit=1) for name in tenants
-    ):
+    if memory.has_cache and any(memory.cache.entries(tenant=name, user=user, limit=1) for name in tenants):
         note("Not exported: cached answers and what was learned about them. The cache fills again with use.")

@@ -39,9 +39,7 @@ class Exporter:
         for session in sorted(memory.sessions.list(tenant=tenant, user=user), key=lambda one: one.id):
             self.written["session"] += 1
             yield from map(_finished, self._session(session))
-        for listed in (
-            memory.documents.list(tenant=tenant) if memory.services.store.is_sql and not user else ()
-        ):
+        for listed in memory.documents.list(tenant=tenant) if memory.has_cache and not user else ():
             if document := memory.documents.get(listed.name, tenant=tenant):
                 self.written["document"] += 1
                 fields = ("security", "domain", "created", "updated", "text")

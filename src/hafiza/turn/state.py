@@ -13,7 +13,7 @@ from hafiza.sessions.budget import Context
 from hafiza.sessions.history import History
 from hafiza.settings import Reach, Reuse
 from hafiza.stores.protocols.cache import Scope
-from hafiza.stores.protocols.sessions import Appended, SessionKey, SessionScope
+from hafiza.stores.protocols.sessions import Appended, SessionKey, SessionRights, SessionScope
 
 Question = str | Message | Sequence[Message]
 
@@ -43,10 +43,14 @@ class Caller:
     recall: Reach = "session"
     bound: bool = False
     """Whether the user comes from a gateway key that is bound to them."""
+    claimed: bool = False
+    """Whether the user is a name that no key vouches for."""
+    rights: SessionRights | None = None
+    """Which sessions a gateway key opens. The library and an admin open all."""
 
     @property
     def scope(self) -> SessionScope:
-        return SessionScope(self.security, self.bound)
+        return SessionScope(self.security, self.bound, self.claimed)
 
     def __post_init__(self) -> None:
         checked_names(user=self.user, security=self.security)
@@ -54,7 +58,7 @@ class Caller:
             checked_name(name, getattr(self, name))
         if self.ttl is not None:
             checked_seconds("ttl", self.ttl)
-        if self.cache not in ("semantic", "exact", "off"):
+        if self.cache not in ("semantic", "exact", "shadow", "off"):
             raise InvalidInput(f'cache must be "semantic", "exact" or "off", not {self.cache!r:.40}')
         if self.recall not in ("session", "user", "off"):
             raise InvalidInput(f'recall must be "session", "user" or "off", not {self.recall!r:.40}')
