@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hafiza.cache.verifier import about_now, echo_conflict, is_refusal
+from hafiza.cache.verifier import about_now, echo_conflict, unfit_answer
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_timeless_question_is_not_about_the_present(question):
     ],
 )
 def test_a_refusal_is_noticed(answer):
-    assert is_refusal(answer)
+    assert unfit_answer("Why?", answer) == "the answer is a refusal"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_refusal_is_noticed(answer):
     ids=lambda answer: answer[:30],
 )
 def test_an_ordinary_answer_is_no_refusal(answer):
-    assert not is_refusal(answer)
+    assert unfit_answer("Why?", answer) is None
 
 
 @pytest.mark.parametrize(

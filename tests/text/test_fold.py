@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hafiza.text.fold import fold, tidy
+from hafiza.text.fold import fold, fold_for_search, tidy
 
 
 @pytest.mark.parametrize(
@@ -33,3 +33,11 @@ def test_folding_twice_changes_nothing(text):
 def test_long_text_folds_as_its_words_do():
     word = "ﻻ آب cafe\u0301 "
     assert fold(word * 300) == fold(word) * 300
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [("میتوانم", "می‌توانم", "می توانم"), ("ليلى", "لیلی"), ("$49", "$٤٩", "$ ۴۹"), ("Sara", "SARA")],
+)
+def test_a_search_finds_every_spelling(spellings):
+    assert len({fold_for_search(spelling) for spelling in spellings}) == 1

@@ -1,37 +1,31 @@
 """The bytes of a saved file, as text."""
 
 import io
-from collections.abc import Iterator
 from typing import IO, TextIO
 
 from hafiza.errors import InvalidInput
 
-# What editors and spreadsheets write for English, Arabic and Persian. With more
-# candidates, short files are taken for code pages that nobody here uses.
-_ENCODINGS = ["utf_8", "utf_8_sig", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1256"]
-# A guess without evidence scores 0.1. That is damaged UTF-8, as a rule, and would come out garbled.
-_LEAST_CONFIDENCE = 0.11
-# Chats quote terminal output, whose bells, backspaces and escapes would pass for binary data.
-_WITHOUT_CONTROLS = bytes.maketrans(b"\x07\x08\x1b", b"   ")
+# Left to choose among all code pages, the library garbles short Windows-1252 and Windows-1256 files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1256"]
 
 
 def decode(data: bytes) -> str:
     """Decode UTF-8, UTF-16, UTF-32, Windows-1252 or Windows-1256, without the byte-order mark."""
-    return data.decode(_encoding(iter([data]))) if data else ""
+    return data.decode(_encoding(data))
 
 
 def open_text(file: IO[bytes]) -> TextIO:
-    """`decode` for a seekable file of any size. Every kind of line ending is read as a line feed."""
-    encoding = _encoding(iter(lambda: file.read(2**20), b""))
+    """`decode` for a seekable file. Every kind of line ending is read as a line feed."""
+    encoding = _encoding(file.read())
     file.seek(0)
     return io.TextIOWrapper(file, encoding)
 
 
-def _encoding(chunks: Iterator[bytes]) -> str:
-    import bytesense  # slow to import
+def _encoding(data: bytes) -> str:
+    from charset_normalizer import from_bytes
 
-    sample = (chunk.translate(_WITHOUT_CONTROLS) for chunk in chunks)
-    found = bytesense.detect_stream(sample, cp_isolation=_ENCODINGS, use_hints=False)
-    if found.encoding is None or (found.byte_count and found.confidence < _LEAST_CONFIDENCE):
+    # The default threshold takes ordinary Persian, with its half-spaces, for noise.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    if match is None:
         raise InvalidInput("not text in UTF-8, UTF-16, Windows-1252 or Windows-1256: save it as UTF-8")
-    return found.encoding
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding

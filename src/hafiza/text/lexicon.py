@@ -110,6 +110,8 @@ class Lexicon:
         self._all_words: str = spelling["all_words"]
         self._article = fold(spelling.get("article", ""))
         self.asks_before_noun = frozenset(entries(spelling.get("asks_before_noun", "")))
+        self.wishing = frozenset(entries(spelling.get("wishing", "")))
+        self.wished = frozenset(entries(spelling.get("wished", "")))
         self._frequency = common_words(code)
         self._affixes = [_Affix(re.compile(fold(rule[0])), *map(fold, rule[1:])) for rule in file["affixes"]]
         self._respelt = {
@@ -133,9 +135,15 @@ class Lexicon:
         self.languages = self._terms(entries(lists["languages"]))
         self.defining = self._terms(entries(lists["defining"]))
         self.amounts = self._terms(entries(lists["amounts"]))
+        self.acquiring = self._terms(entries(lists["acquiring"]))
+        self.intransitive = self._terms(entries(lists["intransitive"]))
         self.resumptive = self._terms(entries(lists["resumptive"]))
         self.trouble = self._terms(entries(lists["trouble"]))
         self.ordered = self._terms(entries(lists["ordered"]))
+        self.pointers = self._terms(entries(lists["pointers"]))
+        self.relative = self._terms(entries(lists["relative"]))
+        self.dummy_subject = self._terms(entries(lists["dummy_subject"]))
+        self.aspects = self._terms(entries(lists["aspects"]))
         self.negating_prefixes = tuple(entries(lists["negating_prefixes"]))
         self.opposites: dict[str, list[tuple[frozenset[str], frozenset[str]]]] = {}
         for group in groups(lists["opposites"]):
@@ -150,6 +158,10 @@ class Lexicon:
         if parts := self._take_apart(word, _MOST_AFFIXES, guess=False):
             return Parse(parts, known=True)
         return Parse(self._take_apart(word, _MOST_AFFIXES, guess=True) or (word,), known=False)
+
+    def frequency(self, word: str) -> float:
+        """A folded word's frequency on the Zipf scale; 0 unless it is common."""
+        return self._frequency.get(word, 0)
 
     def is_noun(self, word: str) -> bool:
         """Whether a folded word has the attached article, or often takes it."""

@@ -12,7 +12,7 @@ def _courtesy_end(pieces: list[Piece], known: Lexicon) -> int:
     return at
 
 
-def is_polite(clause: list[Piece], known: Lexicon) -> bool:
+def _is_polite(clause: list[Piece], known: Lexicon) -> bool:
     """Whether a clause is set phrases, and then only words of politeness: "Hi, any help appreciated"."""
     rest = clause[_courtesy_end(clause, known) :]
     return not rest or (
@@ -28,7 +28,7 @@ def between_courtesies(pieces: list[list[Piece]], clauses: list[Clause], known: 
     telling = [
         at
         for at, clause in enumerate(pieces)
-        if not is_polite(clause, known) or (at and clauses[at - 1].ending == ":")
+        if not _is_polite(clause, known) or (at and clauses[at - 1].ending == ":")
     ]
     return (telling[0], telling[-1] + 1) if telling else (0, len(pieces))
 

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from hafiza.cache.verifier.patterns import pattern, plain
+from hafiza.cache.verifier.patterns import greetings, matches, plain
 from hafiza.cache.verifier.reading import read
 from hafiza.text.fold import fold
 from hafiza.text.languages import entries, language_files
@@ -17,7 +17,7 @@ def _details(text: str) -> set[str]:
 
 
 def echo_conflict(asked: str, stored_question: str, answer: str) -> str | None:
-    """A reason, if the answer repeats a name, number or address of its own question that `asked` lacks.
+    """A reason, if the answer returns a greeting or repeats a detail of its question that `asked` lacks.
 
     The reason leaves the detail out, since it is shown to whoever asked.
     """
@@ -25,6 +25,9 @@ def echo_conflict(asked: str, stored_question: str, answer: str) -> str | None:
     lacking = _details(question) - _details(plain(asked))
     if not lacking:
         return None
+    greeted = greetings("asked", question)
+    if greeted and (greeted - greetings("asked", plain(asked))) & greetings("answered", plain(answer)):
+        return "The answer returns a greeting from its own question, which this one lacks."
     # A term that both questions have is no secret, however each of them spells it.
     reading, shared = read(stored_question), read(asked).kinds
     lacking -= {plain(word.typed).replace(",", "") for word in reading.words if word.term in shared}
@@ -37,7 +40,7 @@ def echo_conflict(asked: str, stored_question: str, answer: str) -> str | None:
             lacking.add(word.term)
     # Where there are no capitals, a word that few have seen is likely a name.
     private.update(reading.rare)
-    for match in pattern("personal").finditer(question):
+    for match in matches("personal", question):
         private |= _details(" ".join(filter(None, match.groups()))) - _grammar_words()
     if not reading.words:
         private.update(fold(word) for word in _DETAIL.findall(stored_question)[1:] if word.istitle())

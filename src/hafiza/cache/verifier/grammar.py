@@ -26,9 +26,8 @@ def agree(words: Sequence[Word], asked: Reading, stored: Reading, known: Lexicon
     theirs = _essential(stored.words, stored, asked, known)
     if sorted([word.term for word in mine]) != sorted([word.term for word in theirs]):
         return False
-    # "How do I reset my password" is "how to reset a password"; "what is my IP" is not "what is an IP".
     how_to = "how" in asked.terms
-    if asked.mine != stored.mine and not (how_to and not (asked.mine and stored.mine)):
+    if _differ_in_owner(asked, stored, known):
         return False
     if not known.free_order and _differ_in_mood(asked, stored):
         return False
@@ -82,6 +81,21 @@ def _essential(words: Sequence[Word], reading: Reading, other: Reading, known: L
     return kept
 
 
+def _differ_in_owner(asked: Reading, stored: Reading, known: Lexicon) -> bool:
+    """To reset my password is to reset a password, but "what is my IP" is not "what is an IP".
+
+    Nor is getting my loan, or the loan, getting a loan; nor is sending to my account sending to an account.
+    """
+    acquires = not known.acquiring.isdisjoint(asked.terms)
+    if asked.mine == stored.mine:
+        return acquires and _differ_in_articles(asked, stored)
+    return acquires or "how" not in asked.terms or asked.mine | stored.mine != {""}
+
+
+def _differ_in_articles(asked: Reading, stored: Reading) -> bool:
+    return any(stored.articles.get(term, article) != article for term, article in asked.articles.items())
+
+
 def _differ_in_mood(asked: Reading, stored: Reading) -> bool:
     """A question is no statement or order: "Is it closed?" and "It is closed"."""
     if asked.inverted == stored.inverted or Kind.QUESTION in (*asked.kinds.values(), *stored.kinds.values()):
@@ -104,6 +118,6 @@ def _differ_in_number(mine: list[Word], theirs: list[Word], general: bool, endin
 
 def _identify_alike(mine: list[Word], theirs: list[Word], asked: Reading, stored: Reading) -> bool:
     """Who and what stand for a thing, so articles and object marks matter: "who is a king", "the king"."""
-    if any(stored.articles.get(term, article) != article for term, article in asked.articles.items()):
+    if _differ_in_articles(asked, stored):
         return False
     return asked.objects == stored.objects or [word.term for word in mine] == [word.term for word in theirs]

@@ -199,7 +199,17 @@ def _senses(pieces: list[Piece], known: Lexicon) -> list[Piece]:
     pieces = join_phrases(pieces, texts, known)
     if asks and pieces[0].kind is Kind.NEGATION:
         pieces[0] = pieces[0]._replace(kind=Kind.QUESTION, term="what")
+    if len(pieces) > 1 and pieces[0].text in known.wishing and fold(pieces[1].typed) in known.wished:
+        pieces[0] = pieces[0]._replace(term="want")
+    elif _is_verb_then_subject(pieces, known):
+        pieces = [*pieces[1:], pieces[0]]
     return pieces if _WITH_DIGITS.isdisjoint([piece.kind for piece in pieces]) else join_numbers(pieces)
+
+
+def _is_verb_then_subject(pieces: list[Piece], known: Lexicon) -> bool:
+    """«ضاعت بطاقتي» is «بطاقتي ضاعت»."""
+    kinds = [piece.kind for piece in pieces[1:3]]
+    return len(pieces) == 3 and pieces[0].term in known.intransitive and kinds == [Kind.MY, Kind.PLAIN]
 
 
 def _is_noun(piece: Piece, known: Lexicon) -> bool:
