@@ -13,6 +13,12 @@ _REASONS = {
     **dict.fromkeys(("safety", "recitation", "refusal"), "content_filter"),
     "tool_use": "tool_calls",
 }
+_OF_THE_CALL = frozenset(
+    """
+    id object created created_at model usage system_fingerprint service_tier obfuscation request_id timings
+    time_info usage_breakdown x_groq cost metadata user safety_identifier
+    """.split()  # noqa: SIM905
+)
 _NOT_AN_ANSWER = ("tool_calls", "function_call", "refusal", "audio", "executed_tools")
 _TEXT_AND_THOUGHT = ("text", "message", "thinking", "redacted_thinking", "reasoning")
 
@@ -44,6 +50,30 @@ def standard_reason(reason: object) -> str:
     """A provider's finish reason in OpenAI's words, where it has a counterpart there."""
     word = str(reason).lower()
     return _REASONS.get(word, word)
+
+
+def provider_fields(response: dict[str, Any], *standard: str) -> dict[str, Any]:
+    """The fields of a response that are about its answer, and not about the call or who made it."""
+    return {
+        name: value
+        for name, value in response.items()
+        if value not in (None, "", [], {})
+        and name not in standard
+        and name not in _OF_THE_CALL
+        and not name.startswith(("_", "prompt"))
+    }
+
+
+def citations_field(message: Message) -> str | None:
+    """The field in which a message has citations that only one protocol can show."""
+    if message.get("annotations"):
+        return "annotations"
+    for name in NATIVE_FIELDS:
+        for block in message.get(name) or ():
+            parts = block["content"] if block.get("type") == "message" else [block]
+            if any(part.get("citations") or part.get("annotations") for part in parts):
+                return name
+    return None
 
 
 def is_whole_answer(completion: Completion) -> bool:

@@ -1,6 +1,7 @@
 """A model's reasoning: it is logged, but it is no part of the answer, and goes back only where needed."""
 
 import re
+from collections.abc import Sequence
 
 from hafiza.core.messages import Message, text_of
 
@@ -12,6 +13,7 @@ _PARTS = ("thinking", "redacted_thinking", "reasoning")
 _OPENING = re.compile(r"\s*(?:<(think|thinking|thought)>|\[THINK\])")
 # Some templates put the opening tag in the prompt. A tag in mid-sentence is only being talked about.
 _ONLY_CLOSING = re.compile(r"^</think>|</think>[ \t\r]*$", re.MULTILINE)
+_ABOUT_REASONING = re.compile(r"reasoning|thinking|signature|'rs_", re.IGNORECASE)
 
 
 def answer_text(message: Message) -> str:
@@ -41,14 +43,33 @@ def as_sent(message: Message, *, current: bool) -> Message | None:
     return {**sent, "content": sent["refusal"]} if sent.get("refusal") else None
 
 
+def after_refusal(messages: Sequence[Message], status: int, error: str) -> list[Message] | None:
+    """The messages to try instead, if an error may be about reasoning that was sent back.
+
+    Strict providers refuse the field, and signed thinking is refused once the prompt before it has changed.
+    """
+    if status not in (400, 404, 422) or not _ABOUT_REASONING.search(error):
+        return None
+    bare = list(map(without_reasoning, messages))
+    return None if bare == list(messages) else bare
+
+
 def without_reasoning(message: Message) -> Message:
-    """A copy of an assistant's message that holds none of its thinking."""
+    """A message that holds none of an assistant's thinking."""
+    if message["role"] != "assistant":
+        return message
     bare = _without(message, _FIELDS)
     for name in ("content", *NATIVE_FIELDS):
         if isinstance(parts := bare.get(name), list):
             bare[name] = [
                 part for part in parts if not isinstance(part, dict) or part.get("type") not in _PARTS
             ]
+    if isinstance(items := bare.get(RESPONSES_ITEMS), list):
+        # An item that is known by its id is refused without the reasoning that came with it.
+        paired = ("message", "function_call")
+        bare[RESPONSES_ITEMS] = [
+            _without(item, ("id",)) if item.get("type") in paired else item for item in items
+        ]
     if isinstance(bare.get("content"), str):
         bare["content"] = _after_thinking(bare["content"])
     return bare
