@@ -48,7 +48,7 @@ def user_for(key: ApiKey, claimed: str | None) -> str | None:
 
 def vouches_for_user(key: ApiKey) -> bool:
     """Anyone with a chat key can type a name, so that opens nothing of what the user's own key made."""
-    return key.user is not None or has_role(key, "manage")
+    return key.user is not None or has_role(key, "app")
 
 
 def may_open(key: ApiKey, session: SessionInfo) -> bool:

@@ -5,6 +5,7 @@ import time
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from hafiza.access.keyed import KeyedMemory
 from hafiza.aio import in_thread
 from hafiza.errors import HafizaError
 from hafiza.gateway.access import Rates, secret_of, unknown_key
@@ -73,5 +74,5 @@ class Front:
         async def receive() -> Message:
             return unread.pop() if unread else await exchange.receive()
 
-        exchange.scope["hafiza.key"] = key
+        exchange.scope["hafiza.memory"] = KeyedMemory(self._memory, key)
         await self._routes(exchange.scope, receive, exchange.send)

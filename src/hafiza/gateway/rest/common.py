@@ -6,8 +6,9 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
+from hafiza.access.keyed import KeyedMemory
 from hafiza.core.limits import MAX_COUNT, MAX_NAME_CHARACTERS
-from hafiza.gateway.access import require
+from hafiza.gateway.auth import KEYED_MEMORY
 from hafiza.gateway.http import encoded
 from hafiza.memory import Memory
 from hafiza.stores.protocols.keys import ApiKey, Role
@@ -36,8 +37,12 @@ class Failure(BaseModel):
 
 
 async def _key(request: Request) -> ApiKey:
-    key: ApiKey = request.scope["hafiza.key"]
-    return key
+    return (await _keyed(request)).key
+
+
+async def _keyed(request: Request) -> KeyedMemory:
+    memory: KeyedMemory = request.scope[KEYED_MEMORY]
+    return memory
 
 
 async def _memory(request: Request) -> Memory:
@@ -45,15 +50,16 @@ async def _memory(request: Request) -> Memory:
     return memory
 
 
+Keyed = Annotated[KeyedMemory, Depends(_keyed)]
 Key = Annotated[ApiKey, Depends(_key)]
 Store = Annotated[Memory, Depends(_memory)]
 
 
 def router_for(role: Role, tag: str) -> APIRouter:
-    async def allowed(key: Key) -> None:
-        require(key, role, "this route")
+    async def allowed(memory: Keyed) -> None:
+        memory.rights.require(role, "this route")
 
-    # The front has checked the key. The scheme is here for the description.
+    # `AuthMiddleware` has checked the key. The scheme is here for the description.
     scheme = HTTPBearer(auto_error=False, description="A key from `hafiza keys create`.")
     return APIRouter(
         tags=[tag],

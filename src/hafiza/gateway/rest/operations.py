@@ -7,10 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, StrictBool
 
 from hafiza.embedding.embedders import LocalEmbedder
-from hafiza.errors import AccessDenied, ModelError
-from hafiza.gateway.access import require
+from hafiza.errors import ModelError
 from hafiza.gateway.http import Refusal, log
-from hafiza.gateway.rest.common import Body, Failure, Key, Name, Store, router_for
+from hafiza.gateway.rest.common import Body, Failure, Keyed, Name, Store, router_for
 from hafiza.memory import Memory
 from hafiza.text.tokens import tokenizer_for
 
@@ -56,19 +55,15 @@ def ready(request: Request, memory: Store) -> Status:
 
 
 @_managed.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(request: Request, key: Key) -> Response:
+def metrics(request: Request, memory: Keyed) -> Response:
     """Prometheus metrics of the key's tenant, over all workers."""
-    return Response(request.app.state.metrics.text(key.tenant), media_type=CONTENT_TYPE_LATEST)
+    return Response(request.app.state.metrics.text(memory.key.tenant), media_type=CONTENT_TYPE_LATEST)
 
 
 @_managed.post("/v1/erase", status_code=204)
-def erase(body: Erasure, key: Key, memory: Store) -> None:
+def erase(body: Erasure, memory: Keyed) -> None:
     """Remove a user, or with `everything` and an admin key the whole tenant, its keys included."""
-    if body.everything:
-        require(key, "admin", "erasing a tenant")
-    if key.security or key.user not in (None, body.user):
-        raise AccessDenied("this erasure would reach beyond the key's user or security scope")
-    memory.erase(tenant=key.tenant, user=body.user, everything=body.everything)
+    memory.erase(user=body.user, everything=body.everything)
 
 
 router.include_router(_managed)

@@ -1,29 +1,25 @@
 """Sessions, context and recall, for programs that call the model themselves."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import Depends, Header, Query, Response
 from pydantic import BaseModel, Field
 
 from hafiza.errors import NotFound
-from hafiza.gateway.access import may_open, require_open, user_for
 from hafiza.gateway.conversation import without_notes
 from hafiza.gateway.rest.common import (
     Body,
     Count,
-    Key,
+    Keyed,
     Name,
     Object,
     PageSize,
     Seconds,
-    Store,
     fields_of,
     reply,
     router_for,
 )
 from hafiza.session import Session
-from hafiza.turn.state import Caller
 
 router = router_for("manage", "Sessions")
 
@@ -77,40 +73,25 @@ class RecallRequest(Body):
     budget: Budget = 1000
 
 
-def _session(
+async def _session(
     id: str,
-    key: Key,
-    memory: Store,
+    memory: Keyed,
     user: Annotated[Name | None, Query(description="The session's owner, if it has one.")] = None,
-    domain: Name = "default",
+    domain: Name | None = None,
     ttl: Annotated[Seconds | None, Query(description="Seconds from an append to the session's end.")] = None,
-) -> Iterator[Session]:
-    caller = Caller(
-        tenant=key.tenant,
-        security=key.security,
-        user=user_for(key, user),
-        bound=key.user is not None,
-        domain=domain,
-        ttl=ttl,
-        recall=memory.settings.recall,
-    )
-    session = Session(memory.services, id, caller)
-    require_open(key, memory.services.store.sessions.find(key.tenant, id))
-    yield session
-    # Again before the reply is sent, since another scope may have written what has just been read.
-    require_open(key, memory.services.store.sessions.find(key.tenant, id))
+) -> Session:
+    return memory.session(id, user, domain=domain, ttl=ttl)
 
 
-Opened = Annotated[Session, Depends(_session, scope="function")]
+Opened = Annotated[Session, Depends(_session)]
 
 
 @router.get("/v1/sessions", response_model=list[SessionRow])
 def list_sessions(
-    key: Key, memory: Store, user: Name | None = None, limit: PageSize = 100, offset: Count = 0
+    memory: Keyed, user: Name | None = None, limit: PageSize = 100, offset: Count = 0
 ) -> Response:
-    """The last written first. Those of another security scope are left out, so a page may be short."""
-    found = memory.sessions.list(tenant=key.tenant, user=user_for(key, user), limit=limit, offset=offset)
-    return reply([fields_of(one, SessionRow) for one in found if may_open(key, one)])
+    """Those that the key opens, the last written first."""
+    return reply([fields_of(one, SessionRow) for one in memory.sessions(user, limit=limit, offset=offset)])
 
 
 @router.get("/v1/sessions/{id:path}/messages", response_model=list[LoggedRow])
