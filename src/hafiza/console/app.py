@@ -1,6 +1,6 @@
 """Putting the console together: its routes, and what every request to them passes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -43,8 +43,13 @@ class _Page(NamedTuple):
     largest_form: int = LARGEST_FORM
 
 
-def console_app(memory: Memory, *, model_for: Callable[[str], ChatModel]) -> Starlette:
-    """The console as an ASGI application, to mount at any path. `model_for` serves the playground."""
+def console_app(
+    memory: Memory,
+    *,
+    model_for: Callable[[str], ChatModel],
+    models: Callable[[], Awaitable[list[str]]] | None = None,
+) -> Starlette:
+    """The console as an ASGI application, to mount at any path. The playground offers `models`."""
     pages = [
         _Page("/login", access.login_form, access.sign_in, public=True, largest_form=2**14),
         _Page("/logout", None, access.sign_out),
@@ -68,7 +73,7 @@ def console_app(memory: Memory, *, model_for: Callable[[str], ChatModel]) -> Sta
         ],
         exception_handlers={HTTPException: _refused},
     )
-    app.state.memory, app.state.model_for = memory, model_for
+    app.state.memory, app.state.model_for, app.state.models = memory, model_for, models
     return app
 
 
