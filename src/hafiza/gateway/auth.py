@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Protocol
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,23 +17,26 @@ from hafiza.memory import Memory
 from hafiza.stores import sqlite_file
 from hafiza.stores.protocols.keys import ApiKey
 
-Handler = Callable[[Exchange, KeyedMemory, dict[str, Any]], Awaitable[None]]
-"""Answers a POST, given its parsed body."""
-
 KEYED_MEMORY = "hafiza.memory"
 """Where the routes find the request's `KeyedMemory`, in the ASGI scope."""
 
 _GUARDED = ("/v1/", "/metrics", "/mcp")
+_KEY_HEADERS = (b"x-api-key", b"api-key")
 _CLIENT_LEFT = 499
 
 
-class AuthMiddleware:
-    """The paths in `direct` skip `routes`, as a framework's routing would cost more than a cache hit does."""
+class Relay(Protocol):
+    """Answers some requests before `routes`, as a framework's routing costs more than a cache hit does."""
 
-    def __init__(
-        self, routes: ASGIApp, memory: Memory, direct: Mapping[str, Handler], metrics: Metrics
-    ) -> None:
-        self._routes, self._memory, self._direct, self._metrics = routes, memory, direct, metrics
+    def route(self, method: str, path: str) -> str | None:
+        """The path's pattern, if the request is one of those."""
+
+    async def answer(self, exchange: Exchange, memory: KeyedMemory, body: bytes, /) -> None: ...
+
+
+class AuthMiddleware:
+    def __init__(self, routes: ASGIApp, memory: Memory, relay: Relay, metrics: Metrics) -> None:
+        self._routes, self._memory, self._relay, self._metrics = routes, memory, relay, metrics
         self._rates = _Rates(memory.settings.rate_limit)
         # A read of a SQLite file waits for no writer, and takes less time than the hop to a thread.
         self._reads_at_once = sqlite_file(memory.settings.db) is not None
@@ -45,18 +47,20 @@ class AuthMiddleware:
             await self._routes(scope, receive, send)
             return
         began, exchange, key = time.perf_counter(), Exchange(scope, receive, send), None
-        handler = self._direct.get(path) if scope["method"] == "POST" else None
+        relayed = self._relay.route(scope["method"], path)
         try:
             key = await self._key_of(exchange)
             self._rates.take(key)
-            await self._serve(exchange, KeyedMemory(self._memory, key), handler)
+            memory = KeyedMemory(self._memory, key)
+            body = await exchange.body(memory.settings.max_body)
+            await (self._relay.answer if relayed else self._route)(exchange, memory, body)
         except HafizaError as error:
             await exchange.refuse(refusal_for(error))
         except ClientDisconnect:
             exchange.status = _CLIENT_LEFT
         finally:
             # A path can hold a name, so only its pattern is recorded.
-            route = path if handler else getattr(scope.get("route"), "path_format", "-")
+            route = relayed or getattr(scope.get("route"), "path_format", "-")
             status, cache, seconds = (
                 exchange.status or 500,
                 exchange.cache or "-",
@@ -69,13 +73,12 @@ class AuthMiddleware:
 
     async def _key_of(self, exchange: Exchange) -> ApiKey:
         scheme, _, token = (exchange.header(b"authorization") or "").partition(" ")
+        sent = [token if scheme.lower() == "bearer" else None, *map(exchange.header, _KEY_HEADERS)]
+        # Anthropic's clients may send two, with a provider's key from the environment in one.
+        secret = next((one.strip() for one in sent if one and one.lstrip().startswith("hfz_")), None)
         verify = self._memory.keys.verify
-        # Anthropic's clients may send both, with a provider's key from the environment in one.
-        for secret in (token if scheme.lower() == "bearer" else None, exchange.header(b"x-api-key")):
-            if secret and (secret := secret.strip()).startswith("hfz_"):
-                if key := verify(secret) if self._reads_at_once else await in_thread(verify, secret):
-                    return key
-                break
+        if secret and (key := verify(secret) if self._reads_at_once else await in_thread(verify, secret)):
+            return key
         raise Refusal(
             401,
             "invalid_api_key",
@@ -84,11 +87,7 @@ class AuthMiddleware:
             [(b"www-authenticate", b"Bearer")],
         )
 
-    async def _serve(self, exchange: Exchange, memory: KeyedMemory, handler: Handler | None) -> None:
-        body = await exchange.body(memory.settings.max_body)
-        if handler:
-            await handler(exchange, memory, await json_object(body))
-            return
+    async def _route(self, exchange: Exchange, memory: KeyedMemory, body: bytes) -> None:
         if body:
             await json_object(body)
         unread = [{"type": "http.request", "body": body}]
