@@ -1,26 +1,32 @@
-"""Small charts as inline SVG, with no script. `STYLE`, or a page's own CSS, gives them their colours."""
+"""Small charts as inline SVG, with no script. `STYLE`, or a page's own CSS, gives them their colours.
+
+Widths are shares of the chart's, and nothing is scaled, so text keeps its size on a phone.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
+from itertools import pairwise
 
 Format = Callable[[float], str]
 
 STYLE = """
-.chart { width: 100%; height: auto; direction: ltr; font-size: 12px; }
+.chart { display: block; flex: none; width: 100%; overflow: visible; direction: ltr; font-size: 13px; }
+.chart.lines { width: calc(100% - 64px); margin: 0 6px 0 58px; }
 .chart text { fill: currentColor; }
 .chart .tick { opacity: .7; }
 .chart .grid { stroke: currentColor; opacity: .14; }
-.chart .line { fill: none; stroke: var(--series); stroke-width: 2.25; stroke-linejoin: round; }
+.chart .line { stroke: var(--series); stroke-width: 2.25; }
 .chart .bar, .chart .dot { fill: var(--series); }
 .chart .series-0 { --series: #0d9488; }
 .chart .series-1 { --series: #d97706; }
 .chart .series-2 { --series: #6366f1; }
 .chart .series-3 { --series: #db2777; }
+@media (max-width: 1100px) { .chart .spare { display: none; } }
 """
 
 _WIDTH = 560
-_LABEL_CHARACTERS = 26
+_LABEL_CHARACTERS = 60
 _CHARACTER_WIDTH = 7
 
 
@@ -33,55 +39,59 @@ def percent(share: float) -> str:
 
 
 def line_chart(
-    title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]], format: Format = number
+    title: str, labels: Sequence[str], series: Mapping[str, Sequence[float | None]], format: Format = number
 ) -> str:
-    """A line for each series, which has a value of at least 0 for each label. `title` is not drawn."""
-    left, right, top, bottom = 56, _WIDTH - 32, 34, 210
-    ticks = _ticks(max((value for values in series.values() for value in values), default=0))
-    step = (right - left) / max(len(labels) - 1, 1)
-    xs = [left + index * step for index in range(len(labels))]
+    """A line for each series: for each label a value of at least 0, or None for a gap. No title is drawn."""
+    top, bottom, last = 36, 200, len(labels) - 1
+    ticks = _ticks(max((value or 0 for values in series.values() for value in values), default=0))
+    xs = [100 * index / max(last, 1) for index in range(len(labels))]
 
     def y(value: float) -> float:
-        return bottom - (bottom - top) * value / ticks[-1]
+        return round(bottom - (bottom - top) * value / ticks[-1], 1)
 
     shapes = []
     for tick in ticks:
-        shapes.append(f'<path class="grid" d="M{left} {y(tick):.1f}H{right}"/>')
-        shapes.append(_text(left - 8, y(tick) + 4, format(tick), "tick", "end"))
-    room = (max(map(len, labels), default=0) + 3) * _CHARACTER_WIDTH
-    every = max(math.ceil(room / step), math.ceil(len(labels) / 8), 1)
-    for x, label in list(zip(xs, labels, strict=True))[::-every]:
-        shapes.append(_text(x, bottom + 20, label, "tick", "middle"))
-    legend = left
+        shapes.append(f'<line class="grid" x1="0" x2="100%" y1="{y(tick)}" y2="{y(tick)}"/>')
+        shapes.append(_text("-8", y(tick) + 4, format(tick), "tick", "end"))
+    # A phone has room for three labels.
+    kinds = {last * quarter // 4: "tick spare" if quarter % 2 else "tick" for quarter in (1, 3, 0, 2, 4)}
+    for index, kind in kinds.items() if labels else ():
+        anchor = "start" if index == 0 else "end" if index == last else "middle"
+        shapes.append(_text(f"{xs[index]:.1f}%", bottom + 20, labels[index], kind, anchor))
+    legend = -48
     for index, (name, values) in enumerate(series.items()):
-        points = " ".join(f"{x:.1f},{y(value):.1f}" for x, value in zip(xs, values, strict=True))
-        shapes.append(f'<g class="series-{index % 4}"><polyline class="line" points="{points}"/>')
+        shapes.append(f'<g class="series-{index % 4}">')
         shapes += [
-            f'<circle class="dot" cx="{x:.1f}" cy="{y(value):.1f}" r="2.5">'
+            f'<line class="line" x1="{x1:.2f}%" y1="{y(first)}" x2="{x2:.2f}%" y2="{y(second)}"/>'
+            for (x1, first), (x2, second) in pairwise(zip(xs, values, strict=True))
+            if first is not None and second is not None
+        ]
+        shapes += [
+            f'<circle class="dot" cx="{x:.2f}%" cy="{y(value)}" r="2.5">'
             f"<title>{escape(f'{name}, {label}: {format(value)}')}</title></circle>"
             for x, label, value in zip(xs, labels, values, strict=True)
+            if value is not None
         ]
         shapes.append(f'<circle class="dot" cx="{legend + 5}" cy="12" r="5"/></g>')
-        shapes.append(_text(legend + 15, 16, name, "legend", "start"))
+        shapes.append(_text(str(legend + 15), 16, name, "legend", "start"))
         legend += len(name) * _CHARACTER_WIDTH + 32
-    return _svg(title, bottom + 28, shapes)
+    return _svg(title, "lines", bottom + 28, shapes)
 
 
 def bar_chart(title: str, values: Mapping[str, float], format: Format = number, series: int = 0) -> str:
-    """A horizontal bar for each value of at least 0, in the order given. `series` picks the colour."""
-    left = min(max(map(len, values), default=0), _LABEL_CHARACTERS) * _CHARACTER_WIDTH + 12
-    scale = (_WIDTH - left - 72) / (max(values.values(), default=0) or 1)
+    """A bar under its label for each value of at least 0, in the order given. `series` picks the colour."""
+    scale = 80 / (max(values.values(), default=0) or 1)
     shapes = []
     for row, (name, value) in enumerate(values.items()):
-        top, length = row * 28 + 4, value * scale
+        top, length = row * 40 + 20, value * scale
         label = name if len(name) <= _LABEL_CHARACTERS else name[: _LABEL_CHARACTERS - 1] + "…"
         shapes += [
-            _text(left - 8, top + 14, label, "label", "end"),
-            f'<rect class="bar series-{series % 4}" x="{left}" y="{top}" width="{length:.1f}" height="20" '
+            _text("1%", top - 5, label, "label", "start"),
+            f'<rect class="bar series-{series % 4}" x="1%" y="{top}" width="{length:.1f}%" height="14" '
             f'rx="3"><title>{escape(f"{name}: {format(value)}")}</title></rect>',
-            _text(left + length + 6, top + 14, format(value), "value", "start"),
+            _text(f"{length + 2.5:.1f}%", top + 12, format(value), "value", "start"),
         ]
-    return _svg(title, len(values) * 28 + 4, shapes)
+    return _svg(title, "rows", len(values) * 40 + 4, shapes)
 
 
 def _ticks(highest: float) -> list[float]:
@@ -92,12 +102,12 @@ def _ticks(highest: float) -> list[float]:
     return [index * step for index in range(math.ceil(highest / step - 1e-9) + 1)]
 
 
-def _text(x: float, y: float, text: str, kind: str, anchor: str) -> str:
-    return f'<text class="{kind}" x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+def _text(x: str, y: float, text: str, kind: str, anchor: str) -> str:
+    return f'<text class="{kind}" x="{x}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def _svg(title: str, height: int, shapes: Sequence[str]) -> str:
+def _svg(title: str, kind: str, height: int, shapes: Sequence[str]) -> str:
     return (
-        f'<svg class="chart" viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{escape(title)}">'
-        f"{''.join(shapes)}</svg>"
+        f'<svg class="chart {kind}" width="{_WIDTH}" height="{height}" role="img" '
+        f'aria-label="{escape(title)}">{"".join(shapes)}</svg>'
     )

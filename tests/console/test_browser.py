@@ -137,3 +137,33 @@ def test_it_follows_the_systems_theme_and_tab_skips_to_the_content(page):
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", colour)
     assert page.evaluate("document.cookie") == ""
+
+
+def drawn(locator):
+    """The characters of one line, from left to right."""
+    return locator.evaluate(
+        """element => {
+            const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), places = [];
+            for (let node; node = walker.nextNode(); )
+                for (let at = 0; at < node.length; at++) {
+                    const range = new Range();
+                    range.setStart(node, at);
+                    range.setEnd(node, at + 1);
+                    const box = range.getBoundingClientRect();
+                    if (box.width) places.push([Math.round(box.bottom / 12), box.left, node.data[at]]);
+                }
+            return places.sort((a, b) => Math.abs(a[0] - b[0]) > 1 ? a[0] - b[0] : a[1] - b[1])
+                .map(place => place[2]).join("");
+        }"""
+    )
+
+
+def test_numbers_keep_their_order_in_right_to_left_text_and_in_tool_json(page, console):
+    numbers = ["+966 50 123 4567", "۰۹۱۲ ۳۴۵ ۶۷۸۹", "(011) 234-5678", "2027-01-04", "SA03 8000 0000 6080"]
+    session = console.memory.session("s")
+    session.append(*(user(f"هذا هو الرقم الجديد {number} من فضلك") for number in numbers))
+    session.append({"role": "tool", "tool_call_id": "c", "content": '{"a": "شارع الملك 12"}'})
+    page.goto("session?id=s")
+    for number, line in zip(numbers, page.locator(".message.user .prose").all(), strict=True):
+        assert number in drawn(line)
+    assert f'"a": "12 {"شارع الملك"[::-1]}"' in drawn(page.locator(".message.tool pre"))

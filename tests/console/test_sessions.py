@@ -6,7 +6,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hafiza.console.display import direction, prose
 from tests import fakes
 from tests.console.client import PAGES, SCOPE, link, words
 from tests.fakes import assistant, user
@@ -194,28 +193,3 @@ def test_any_message_that_can_be_stored_can_be_shown(console, message):
 def test_a_bad_query_gets_a_page_that_names_the_fault(console, path):
     console.memory.session("s").append(user("Hello"))
     assert re.search("must be|control character", words(console.get(path), 400))
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("PIN را چگونه تغییر دهم؟", "rtl"),
-        ("ما هو Apple Pay Cash؟", "rtl"),
-        ("What does سلام mean?", "ltr"),
-        ("سلام is how you greet someone in Persian", "ltr"),
-        ("123 - 456", None),
-    ],
-)
-def test_a_line_takes_the_direction_of_most_of_its_words(line, expected):
-    assert direction(line) == expected
-
-
-def test_each_run_of_lines_has_its_direction_and_language():
-    html = prose("Hello\nكيف حالك؟\n42\nWell\nچطوری؟ \u202e")
-    assert re.findall(r'dir="(\w+)"(?: lang="(\w+)")?', html) == [
-        ("ltr", ""),
-        ("rtl", "ar"),
-        ("ltr", ""),
-        ("rtl", "fa"),
-    ]
-    assert "\u202e" not in html

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from hafiza import charts
 from hafiza.console import access, cache, documents, overview, playground, sessions
 from hafiza.console.visit import Visit
+from hafiza.display import bidi
 from hafiza.errors import HafizaError, InvalidInput, LimitExceeded
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel
@@ -68,7 +69,7 @@ def console_app(
     app = Starlette(
         routes=[
             *map(_route, pages),
-            _asset("console.css", "text/css", charts.STYLE),
+            _asset("console.css", "text/css", charts.STYLE + bidi.STYLE),
             _asset("icon.svg", "image/svg+xml"),
         ],
         exception_handlers={HTTPException: _refused},

@@ -1,0 +1,1 @@
+"""What the console and the replay report show alike: labels, and text in two directions."""
