@@ -5,12 +5,12 @@ from typing import Any
 from hafiza.access.keyed.cache import KeyedCache
 from hafiza.access.keyed.documents import KeyedDocuments
 from hafiza.access.keyed.rights import Rights
+from hafiza.access.keyed.sessions import KeyedSessions
 from hafiza.errors import AccessDenied
 from hafiza.memory import Memory
 from hafiza.models.protocols import Completion
 from hafiza.session import Session
 from hafiza.stores.protocols.keys import ApiKey
-from hafiza.stores.protocols.sessions import SessionInfo
 from hafiza.turn.state import Caller, Question, Reply, Turn
 
 
@@ -25,6 +25,11 @@ class KeyedMemory:
         self.key = key
         self.rights = Rights(key)
         self.settings = memory.settings
+        self.has_cache = memory.has_cache
+
+    @property
+    def sessions(self) -> KeyedSessions:
+        return KeyedSessions(self._memory.sessions, self.rights)
 
     @property
     def cache(self) -> KeyedCache:
@@ -76,15 +81,6 @@ class KeyedMemory:
         """The store checks the key's rights within each of its calls. Takes the options of `caller`."""
         self.rights.require("manage", "opening a session outside a chat")
         return self._memory.session_for(id, self.caller(user, **options))
-
-    def sessions(self, user: str | None = None, *, limit: int, offset: int = 0) -> list[SessionInfo]:
-        """Those that the key opens, the last written first."""
-        self.rights.require("manage", "listing sessions")
-        found = self._memory.sessions.list(
-            tenant=self.key.tenant, user=self.rights.user_for(user), limit=limit, offset=offset
-        )
-        rights = self.rights.session_rights
-        return [one for one in found if rights is None or rights.opens(one)]
 
     def erase(self, *, user: str | None = None, everything: bool = False) -> None:
         """Remove a user, or the whole tenant with its keys."""

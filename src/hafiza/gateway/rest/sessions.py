@@ -91,7 +91,9 @@ def list_sessions(
     memory: Keyed, user: Name | None = None, limit: PageSize = 100, offset: Count = 0
 ) -> Response:
     """Those that the key opens, the last written first."""
-    return reply([fields_of(one, SessionRow) for one in memory.sessions(user, limit=limit, offset=offset)])
+    return reply(
+        [fields_of(one, SessionRow) for one in memory.sessions.list(user, limit=limit, offset=offset)]
+    )
 
 
 @router.get("/v1/sessions/{id:path}/messages", response_model=list[LoggedRow])
