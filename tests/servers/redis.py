@@ -15,6 +15,7 @@ from redis.retry import Retry
 
 from tests.servers.programs import free_port, program
 
+FORMAT_KEY = b"hafiza:format"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
@@ -132,14 +133,15 @@ def emptied(kind=Server):
 
 
 def keys(server):
-    return [key for node in server.nodes for key in node.admin.keys("*")]
+    """But for the mark of the format, which holds nothing of anyone's."""
+    return [key for node in server.nodes for key in node.admin.keys("*") if key != FORMAT_KEY]
 
 
 def contents(server):
     """Every name and value that it holds, as one string of bytes."""
     found = []
     for node in server.nodes:
-        for key in node.admin.keys("*"):
+        for key in keys(node):
             is_hash = node.admin.type(key) == b"hash"
             found += [key, *(node.admin.hvals(key) if is_hash else node.admin.zrange(key, 0, -1))]
     return b"\n".join(found)

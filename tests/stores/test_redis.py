@@ -35,7 +35,7 @@ def fill(memory, id, text, **options):
 
 
 def ends(server):
-    return {node.admin.pexpiretime(key) for node in server.nodes for key in node.admin.keys("*")}
+    return {node.admin.pexpiretime(key) for node in server.nodes for key in redis.keys(node)}
 
 
 def test_all_of_a_sessions_keys_expire_at_one_moment(open_memory, server):
@@ -241,7 +241,7 @@ def test_an_acl_user_confined_to_hafizas_keys_is_enough(open_memory):
         assert memory.tenants() == ["default"]
         assert list(server.admin.info("keyspace")) == ["db3"]
         memory.erase(user="sara")
-        assert server.admin.info("keyspace") == {}
+        assert server.admin.info("keyspace")["db3"]["keys"] == 1  # the format's mark
 
 
 def told(error):
@@ -312,3 +312,24 @@ def test_an_interrupted_call_leaves_its_reply_to_no_one(open_memory, monkeypatch
         patch.setattr("redis.Connection.read_response", Mock(side_effect=KeyboardInterrupt))
         memory.session("sara", user="sara").messages()
     assert memory.session("omid", user="omid").messages() == [user("omid")]
+
+
+def test_a_newer_format_is_refused(open_memory):
+    server = redis.emptied()
+    open_memory(db=server.url)
+    assert server.admin.incr(redis.FORMAT_KEY) == 3
+    with pytest.raises(hafiza.SchemaError, match="format 3"):
+        open_memory(db=server.url)
+
+
+def test_erasing_a_user_visits_nobody_elses_sessions(open_memory):
+    with redis.Server() as server:
+        memory = open_memory(db=server.url)
+        for number in range(300):
+            memory.session(str(number), user=f"user {number % 100}").append(user("hello"))
+        server.admin.config_resetstat()
+        memory.erase(user="user 7")
+        calls = {name: stats["calls"] for name, stats in server.admin.info("commandstats").items()}
+        assert "cmdstat_scan" not in calls
+        assert calls["cmdstat_hmget"] < 20
+        assert len(memory.sessions.list()) == 297

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import hafiza
+from hafiza.stores.finding import sessions_with, users_named
 from hafiza.stores.protocols.sessions import MIXED, SessionKey, SessionRights, SessionScope, Summary
 from tests.fakes import assistant, user
 
@@ -303,3 +304,25 @@ def test_an_append_that_is_called_off_leaves_nothing(store):
     with pytest.raises(KeyError):
         store.append(KEY, ROW * 2, replacing=(session, 1), proceed=call_off)
     assert (store.head(KEY)[0], store.read(KEY)) == (session, [(1, *ROW[0])])
+
+
+def test_a_page_of_the_sessions_that_rights_open_is_full(store):
+    for number in range(30):
+        store.append(KEY._replace(id=str(number)), ROW, scope=SessionScope("hr" if number < 4 else "sales"))
+    assert [one.id for one in store.recent("default", None, 2, 1, SessionRights("hr", True))] == ["2", "1"]
+
+
+def test_users_and_sessions_are_found_however_the_text_was_typed(memory, store):
+    memory.session("a", user="لیلی").append(user("سلام"), user("كتاب ١٢"))
+    memory.session("b", user="Sara").append(user("The BOOK"))
+    memory.session("booking", user="لیلی").append(user("hello"))
+    memory.session("c").append(user("nothing"))
+    memory.session("d", tenant="other", user="Sam").append(user("book"))
+
+    def found(text, owner=None):
+        return [(session.id, seq) for session, seq, _ in sessions_with(store, "default", owner, text)]
+
+    assert [one[:2] for one in users_named(store, "default", "")] == [("لیلی", 2), ("Sara", 1)]
+    assert [one.name for one in users_named(store, "default", "ليلى")] == ["لیلی"]
+    assert found("کتاب 12") == [("a", 2)]
+    assert (found("book"), found("book", "Sara")) == ([("booking", 1), ("b", 1)], [("b", 1)])

@@ -106,12 +106,20 @@ class Summary:
     created: float
 
 
+class UserInfo(NamedTuple):
+    """A user, how many sessions they have, and when the last was written."""
+
+    name: str
+    sessions: int
+    updated: float
+
+
 class Imported(NamedTuple):
     """Messages that follow the number `after`. At 0 they make the session, which takes these times."""
 
     key: SessionKey
     after: int
-    messages: list[tuple[float, bytes]]
+    messages: Sequence[tuple[float, bytes]]
     created: float
     updated: float
     ttl: float | None
@@ -182,8 +190,18 @@ class SessionStore(Protocol):
     def find(self, tenant: str, id: str) -> SessionInfo | None:
         """A session, whoever owns it."""
 
-    def recent(self, tenant: str, user: str | None, limit: int | None, offset: int) -> list[SessionInfo]:
-        """A tenant's sessions, or one user's, the last written first."""
+    def recent(
+        self,
+        tenant: str,
+        user: str | None,
+        limit: int | None,
+        offset: int,
+        rights: SessionRights | None = None,
+    ) -> list[SessionInfo]:
+        """A tenant's sessions, or one user's, the last written first. With `rights`, those that they open."""
+
+    def users(self, tenant: str) -> list[UserInfo]:
+        """Those who have a session, the last active first."""
 
     def truncate(self, session: SessionInfo, from_seq: int) -> bool:
         """Remove the messages from that number on, with the summaries, index rows and answers of them.

@@ -115,6 +115,23 @@ class Client:
         for start in range(0, len(keys), _PAGE):
             self.call(lambda redis: redis.unlink(*keys[start : start + _PAGE]))  # noqa: B023
 
+    def may_evict(self) -> bool:
+        """False only if every primary says that it evicts no key, and has evicted none."""
+
+        def reports(redis: Any) -> list[Any]:
+            if redis is self._server:
+                return [redis.info()]
+            return [redis.info(target_nodes=node) for node in redis.get_primaries()]
+
+        try:
+            return any(
+                info.get("evicted_keys", 1)
+                or (info.get("maxmemory", 1) and info.get("maxmemory_policy") != "noeviction")
+                for info in self.call(reports)
+            )
+        except StoreError:  # an ACL may forbid INFO
+            return True
+
     def ping(self) -> None:
         """Raises unless every primary answers."""
         self.call(

@@ -1,11 +1,12 @@
 """Connections to one server for running scripts, without the bookkeeping of redis-py's pool and client."""
 
-import os
 from contextlib import suppress
 from typing import Any
 
 import hiredis
 from redis import ConnectionPool
+
+from hafiza.core.forks import PerProcess
 
 
 class Lines:
@@ -13,14 +14,13 @@ class Lines:
 
     def __init__(self, pool: ConnectionPool) -> None:
         self._pool = pool
-        self._idle: list[Any] = []
+        self._idle = PerProcess(list[Any])
 
     def execute_command(self, *command: bytes | str | int | float) -> Any:
+        idle = self._idle.get()
         try:
-            connection = self._idle.pop()
+            connection = idle.pop()
         except IndexError:
-            connection = None
-        if connection is None or connection.pid != os.getpid():
             connection = self._pool.connection_class(**self._pool.connection_kwargs)
         try:
             connection.send_packed_command([hiredis.pack_command(command)])  # type: ignore[arg-type]
@@ -28,10 +28,10 @@ class Lines:
         except BaseException:
             connection.disconnect()
             raise
-        self._idle.append(connection)
+        idle.append(connection)
         return reply
 
     def close(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().disconnect()
+                self._idle.get().pop().disconnect()

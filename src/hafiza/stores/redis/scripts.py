@@ -19,7 +19,7 @@ from hafiza.stores.redis.client import Script
 
 DENIED, GONE, KEY_REUSED, OUT_OF_SCOPE = -1, -2, -3, -4
 
-_SESSION = f"""
+SESSION = f"""
 local call, session = redis.call, KEYS[1]
 local DENIED, GONE, KEY_REUSED, OUT_OF_SCOPE = {DENIED}, {GONE}, {KEY_REUSED}, {OUT_OF_SCOPE}
 local state = call('HMGET', session, 'uid', 'user', 'size', 'last_seq', 'summaries')
@@ -126,7 +126,9 @@ end
 _ADMIT = """
 local opener, rights, member, token, expected, ttl, key, body_hash, tenant, id = unpack(ARGV, 1, 10)
 local security, bound, claimed, begun = unpack(ARGV, 11, 14)
-if begun ~= '' and not uid and call('GET', KEYS[2]) ~= begun then return GONE end
+if begun ~= '' and not uid and tonumber(call('ZSCORE', KEYS[2], member) or 0) ~= tonumber(begun) then
+  return GONE
+end
 if expected ~= '' and (uid ~= expected or user ~= opener) then return GONE end
 local refused = refusal(opener, rights)
 if refused then return refused end
@@ -154,7 +156,7 @@ if key ~= '' then set('k' .. key, body_hash .. last) end
 if not uid then
   set('uid', token); set('tenant', tenant); set('id', id); set('user', opener); set('created', created)
   set('member', member)
-  if begun ~= '' then call('DEL', KEYS[2]) end
+  if begun ~= '' then call('ZREM', KEYS[2], member) end
 end
 if security ~= '' then set('security', (known[4] or security) == security and security or '{MIXED}') end
 if bound == '1' then set('bound', 1) end
@@ -175,13 +177,13 @@ return {{uid or token, last, 0}}
 
 _NOW = "local created, updated, expires = now, now, nil"
 
-APPEND = Script(_SESSION, _LISTINGS, _NOW, _ADMIT, _ADD)
+APPEND = Script(SESSION, _LISTINGS, _NOW, _ADMIT, _ADD)
 
-REPLACE = Script(_SESSION, _LISTINGS, _NOW, _TRUNCATION, _ADMIT, "if unchanged then truncate() end", _ADD)
+REPLACE = Script(SESSION, _LISTINGS, _NOW, _TRUNCATION, _ADMIT, "if unchanged then truncate() end", _ADD)
 
 # An append that is skipped unless it follows a given number. A session that it makes takes given times.
 LOAD = Script(
-    _SESSION,
+    SESSION,
     _LISTINGS,
     """
 local after, created, updated, expires = struct.unpack('>dddd', table.remove(ARGV))
@@ -194,16 +196,19 @@ if uid or expires == 0 then expires = nil end
     _ADD,
 )
 
+# A ticket is the microsecond at which a session's first turn began. One that is abandoned lasts a day.
 BEGIN = Script("""
-local ticket = redis.call('GET', KEYS[1]) or ARGV[1]
-redis.call('SET', KEYS[1], ticket, 'EX', 86400)
-return ticket
+local clock = redis.call('TIME')
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', (clock[1] - 86400) .. '000000')
+redis.call('ZADD', KEYS[1], 'NX', clock[1] .. string.format('%06d', clock[2]), ARGV[1])
+redis.call('EXPIRE', KEYS[1], 86400)
+return tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]))
 """)
 
 UNLINK = Script("redis.call('UNLINK', KEYS[1])")
 
 READ = Script(
-    _SESSION,
+    SESSION,
     """
 if not uid then return {} end
 local refused = refusal(ARGV[1], ARGV[2])
@@ -228,7 +233,7 @@ return info
 """)
 
 TRUNCATE = Script(
-    _SESSION,
+    SESSION,
     _TRUNCATION,
     """
 local token = 't' .. ARGV[1]
@@ -242,7 +247,7 @@ return 1
 
 # With no arguments it removes anyone's.
 DELETE = Script(
-    _SESSION,
+    SESSION,
     _LISTINGS,
     """
 if not uid then return 0 end
@@ -256,7 +261,7 @@ return 1
 )
 
 SAVE_SUMMARY = Script(
-    _SESSION,
+    SESSION,
     """
 local previous, through = tonumber(ARGV[2]), struct.unpack('>d', ARGV[3])
 if uid ~= ARGV[1] or through <= previous or not position_of(through) then return 0 end
@@ -267,7 +272,7 @@ return 1
 )
 
 SAVE_INDEX = Script(
-    _SESSION,
+    SESSION,
     """
 if uid ~= ARGV[1] then return end
 local embedder, embedders = ':' .. ARGV[2], call('HGET', session, 'embedders') or ''
@@ -280,7 +285,7 @@ end
 )
 
 READ_INDEX = Script(
-    _SESSION,
+    SESSION,
     """
 if uid ~= ARGV[1] then return {} end
 return fetch('i', count_to(tonumber(ARGV[3])) + 1, size, ':' .. ARGV[2])

@@ -17,8 +17,10 @@ from hafiza.stores.protocols.sessions import (
     Row,
     SessionInfo,
     SessionKey,
+    SessionRights,
     SessionScope,
     Summary,
+    UserInfo,
 )
 from hafiza.stores.redis import scripts
 from hafiza.stores.redis.client import Argument, Client
@@ -63,9 +65,17 @@ def _names(key: SessionKey) -> tuple[tuple[str], tuple[str, ...], str]:
     return (name,), _with_listings(name), member
 
 
-def _ticket(key: SessionKey) -> str:
+def session_name(key: SessionKey) -> str:
+    return _names(key)[0][0]
+
+
+def _tickets(shard: str, owner_hash: str) -> str:
+    return f"{shard}:tickets:{owner_hash}"
+
+
+def _tickets_for(key: SessionKey) -> str:
     member = _names(key)[2]
-    return f"{_shard(digest(key.tenant), member[_DIGEST])}:ticket:{member}"
+    return _tickets(_shard(digest(key.tenant), member[_DIGEST]), member[:_DIGEST])
 
 
 class RedisSessions:
@@ -91,7 +101,7 @@ class RedisSessions:
             arguments += _truncating(*replacing)
         keys = _names(key)[1]
         if begun is not None:  # only then, since a cluster whose slot is moving refuses keys that are absent
-            keys = (keys[0], _ticket(key), *keys[1:])
+            keys = (keys[0], _tickets_for(key), *keys[1:])
         if proceed:
             proceed()
         reply = self._client.run(scripts.REPLACE if replacing else scripts.APPEND, keys, *arguments)
@@ -99,7 +109,7 @@ class RedisSessions:
         return Appended(int(session), int(last), bool(repeated))
 
     def begin(self, key: SessionKey) -> int:
-        return int(self._client.run(scripts.BEGIN, (_ticket(key),), secrets.randbits(62)))
+        return int(self._client.run(scripts.BEGIN, (_tickets_for(key),), _names(key)[2]))
 
     def load(self, batch: Sequence[Imported]) -> None:
         calls = [
@@ -140,7 +150,36 @@ class RedisSessions:
         reply = self._client.run(scripts.HEAD, _names(SessionKey(tenant, id))[0], 0)
         return _info(reply) if reply else None
 
-    def recent(self, tenant: str, user: str | None, limit: int | None, offset: int) -> list[SessionInfo]:
+    def recent(
+        self,
+        tenant: str,
+        user: str | None,
+        limit: int | None,
+        offset: int,
+        rights: SessionRights | None = None,
+    ) -> list[SessionInfo]:
+        if rights is None:
+            return self._page(tenant, user, limit, offset)
+        end = asked = _MAX_RANK if limit is None else offset + limit
+        while True:  # the listings know no scopes, so ask for more until enough are open
+            listed = self._page(tenant, user, asked := asked * 4, 0)
+            opened = list(filter(rights.opens, listed))
+            if len(opened) >= end or len(listed) < asked:
+                return opened[offset:end]
+
+    def users(self, tenant: str) -> list[UserInfo]:
+        found: dict[str, UserInfo] = {}
+        for session in self._page(tenant, None, None, 0):
+            if session.user:
+                known = found.get(session.user) or UserInfo(session.user, 0, session.updated)
+                found[session.user] = known._replace(sessions=known.sessions + 1)
+        return list(found.values())
+
+    def names(self, tenant: str) -> list[str]:
+        """The keys of a tenant's sessions, whether or not they are listed. It scans the server."""
+        return self._client.scan(_session(digest(tenant), "*"))
+
+    def _page(self, tenant: str, user: str | None, limit: int | None, offset: int) -> list[SessionInfo]:
         tenant_hash, end = digest(tenant), min(_MAX_RANK if limit is None else offset + limit, _MAX_RANK)
         arguments = "" if user is None else digest(tenant, user), end
         calls = [(_listings(_shard(tenant_hash, shard)), arguments) for shard in _SHARDS]
@@ -186,11 +225,18 @@ class RedisSessions:
         return {session.tenant for session in self._infos(list(shards.values()))}
 
     def erase(self, tenant: str, user: str | None) -> None:
-        # By the keys themselves and not by the listings, which a server short of memory may have evicted.
-        owner = () if user is None else (user, "")
-        tickets = f"{_shard(digest(tenant), '*')}:ticket:{'' if user is None else digest(tenant, user)}*"
-        self._client.run_each(scripts.UNLINK, [((name,), ()) for name in self._client.scan(tickets)])
-        names = self._client.scan(_session(digest(tenant), "*"))
+        shards, owner = (
+            [_shard(digest(tenant), shard) for shard in _SHARDS],
+            () if user is None else (user, ""),
+        )
+        if user is None:
+            self._client.unlink(self._client.scan(_tickets(_shard(digest(tenant), "*"), "*")))
+        else:
+            self._client.unlink([_tickets(shard, digest(tenant, user)) for shard in shards])
+        if user is None or self._client.may_evict():  # then a session may be missing from the listings
+            names = self.names(tenant)
+        else:
+            names = [session_name(session.key) for session in self._page(tenant, user, None, 0)]
         self._client.run_each(scripts.DELETE, [(_with_listings(name), owner) for name in names])
         self.recent(tenant, user, None, 0)  # drops the entries of sessions that expired or were evicted
         _names.cache_clear()

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from hafiza.errors import Unsupported
+from hafiza.errors import HafizaError, Unsupported
 from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.redis.client import Client
+from hafiza.stores.redis.format import migrate
 from hafiza.stores.redis.keys import RedisKeys
 from hafiza.stores.redis.sessions import RedisSessions
 
@@ -15,9 +16,13 @@ class RedisStore:
 
     def __init__(self, url: str) -> None:
         self._client = Client(url, timeout=10, pauses=(0, 0.1, 0.4))
-        self._client.call(lambda redis: None)  # a wrong address or password is reported now
         self.sessions = RedisSessions(self._client)
         self.keys = RedisKeys(self._client)
+        try:
+            migrate(self._client, self.sessions, self.keys)
+        except HafizaError:
+            self.close()
+            raise
 
     @property
     def cache(self) -> NoReturn:

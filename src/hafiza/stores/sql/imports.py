@@ -1,40 +1,22 @@
 """Many sessions' messages in one transaction."""
 
-import secrets
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import insert
-
 from hafiza.stores.protocols.sessions import Imported
+from hafiza.stores.sql import session_rows
 from hafiza.stores.sql.database import Transaction
-from hafiza.stores.sql.sessions import _LOCK, _advance, _lock_live
-from hafiza.stores.sql.tables.sessions import messages, sessions
-
-_CREATE, _ADD = insert(sessions), insert(messages)
 
 
 def load(tx: Transaction, batch: Sequence[Imported]) -> None:
-    new, rows = [], []
+    sessions, messages = [], []
     for item in batch:
-        key, count = item.key, len(item.messages)
-        uid = _lock_live(tx, key)
-        if item.after != (0 if uid is None else tx.rows(_LOCK, sid=uid)[0][0]):
-            continue
-        if uid is None:
-            uid = secrets.randbits(62)
-            new.append(
-                {"id": uid, "tenant": key.tenant, "name": key.id, "user_id": key.user}
-                | {"created": item.created, "updated": item.updated, "ttl": item.ttl, "expires": item.expires}
-                | {"message_count": count, "last_seq": count}
-                | {"security": item.scope.security, "user_is_bound": int(item.scope.bound)}
-                | {"user_is_claimed": int(item.scope.claimed)}
-            )
-        else:
-            _advance(tx, key, count, item.ttl, item.scope, uid, time.time())
-        rows += [
-            {"session_id": uid, "seq": seq, "created": at, "body": body, "entry_id": None}
-            for seq, (at, body) in enumerate(item.messages, item.after + 1)
-        ]
-    tx.many(_CREATE, new)
-    tx.many(_ADD, rows)
+        uid = session_rows.lock_live(tx, item.key)
+        if uid is None and item.after == 0:
+            sessions.append(session_rows.new_session(item))
+            messages += session_rows.new_messages(sessions[-1]["id"], 0, item)
+        elif uid is not None and (locked := session_rows.lock_session(tx, uid)) and locked[0] == item.after:
+            session_rows.advance(tx, item, uid, time.time())
+            messages += session_rows.new_messages(uid, item.after, item)
+    tx.many(session_rows.ADD_SESSION, sessions)
+    tx.many(session_rows.ADD_MESSAGE, messages)
