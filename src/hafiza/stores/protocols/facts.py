@@ -29,6 +29,8 @@ class StoredFact(msgspec.Struct, frozen=True):
     text: str
     at: float
     kind: Kind
+    priority: int
+    """The lowest comes first in the profile."""
     topics: tuple[Topic, ...] = ()
     replaces: tuple[str, ...] = ()
     """The ids of the facts that a model says this one supersedes."""
