@@ -3,7 +3,19 @@
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, ColumnElement, Table, and_, bindparam, delete, func, insert, select, union, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Table,
+    and_,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    union,
+    update,
+)
 
 from hafiza.core.json import digest
 from hafiza.stores.protocols.cache import labels
@@ -19,7 +31,7 @@ from hafiza.stores.protocols.facts import (
 )
 from hafiza.stores.protocols.sessions import SessionInfo, SessionScope
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.sessions import SESSION_IS_LIVE
+from hafiza.stores.sql.session_rows import SESSION_IS_LIVE
 from hafiza.stores.sql.tables.cache import decisions, entries
 from hafiza.stores.sql.tables.facts import fact_progress, facts, forgotten_facts
 from hafiza.stores.sql.tables.sessions import messages, sessions
@@ -46,7 +58,8 @@ _USERS = union(
 _ADD, _ADD_FORGOTTEN, _START = insert(facts), insert(forgotten_facts), insert(fact_progress)
 _REMOVE_ROW = delete(facts).where(_f.id == bindparam("row_id"))
 _REMOVE, _REMOVE_FORGOTTEN = (
-    delete(table).where(_of_user(table), table.c.fact_id == bindparam("fact")) for table in (facts, forgotten_facts)
+    delete(table).where(_of_user(table), table.c.fact_id == bindparam("fact"))
+    for table in (facts, forgotten_facts)
 )
 _REMOVE_CACHED = [delete(table).where(_of_user(table)) for table in (decisions, entries)]
 
@@ -139,7 +152,9 @@ class SqlFacts:
             if facts:
                 remaining = {seq for (seq,) in tx.rows(_REMAINING, **span)}
                 kept = {(fact.seq, fact.id): fact for fact in facts if fact.seq in remaining}
-                tx.many(_ADD, [_row(session.tenant, session.user, fact, session.uid) for fact in kept.values()])
+                tx.many(
+                    _ADD, [_row(session.tenant, session.user, fact, session.uid) for fact in kept.values()]
+                )
             return True
 
         return self._database.write(work)

@@ -1,0 +1,1 @@
+"""Lasting facts about a user, each in their own words."""
