@@ -31,7 +31,7 @@ from hafiza.stores.protocols.facts import (
 )
 from hafiza.stores.protocols.sessions import SessionInfo, SessionScope
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.session_rows import SESSION_IS_LIVE
+from hafiza.stores.sql.session_rows import SESSION_IS_LIVE, lock_session
 from hafiza.stores.sql.tables.cache import decisions, entries
 from hafiza.stores.sql.tables.facts import fact_progress, facts, forgotten_facts
 from hafiza.stores.sql.tables.sessions import messages, sessions
@@ -63,7 +63,6 @@ _REMOVE, _REMOVE_FORGOTTEN = (
 )
 _REMOVE_CACHED = [delete(table).where(_of_user(table)) for table in (decisions, entries)]
 
-_LOCK = select(_s.id).where(_s.id == _uid).with_for_update()
 _PROGRESS = select(_p.picked, _p.reviewed).where(_p.session_id == _uid)
 _ADVANCE = {
     stage: update(fact_progress).where(_p.session_id == _uid).values({stage: _through})
@@ -139,7 +138,7 @@ class SqlFacts:
         span = {"sid": session.uid, "above": after, "through": through}
 
         def work(tx: Transaction) -> bool:
-            if not tx.rows(_LOCK, sid=session.uid):
+            if not lock_session(tx, session.uid):
                 return False
             started = tx.rows(_PROGRESS, sid=session.uid)
             if getattr(Progress(*started[0]) if started else Progress(), stage) != after:
