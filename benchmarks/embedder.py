@@ -7,11 +7,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from huggingface_hub import snapshot_download
 
 from benchmarks.timing import medians, ms, print_table
-from hafiza.embedding import bert, encoder
+from hafiza.embedding import encoder
+from hafiza.embedding.conversion import convert
 from hafiza.embedding.embedders import DEFAULT_EMBEDDER, open_embedder
+from hafiza.embedding.hub import Snapshot
+from hafiza.embedding.local import DEFAULT_CHECKSUMS, DEFAULT_REVISION
 
 SETS = {
     "English": ("traffic-banking-en", "question"),
@@ -33,8 +35,8 @@ def measure(texts, ours, precise):
 def main(data):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        source = snapshot_download(DEFAULT_EMBEDDER, allow_patterns=encoder.FILES)
-        bert.convert(Path(source), Path(folder), quantize=False)
+        source = Snapshot(DEFAULT_EMBEDDER, DEFAULT_REVISION, DEFAULT_CHECKSUMS)
+        convert(source.folder, Path(folder), fetch=source.fetch, quantize=False)
         precise = encoder.Encoder(Path(folder))
         for name, (file, field) in SETS.items():
             lines = (data / f"{file}.jsonl").read_text("utf-8").splitlines()[:500]

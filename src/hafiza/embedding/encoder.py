@@ -1,16 +1,13 @@
-"""Runs a sentence model in this process, converting it on first use."""
+"""Runs a converted sentence model in this process."""
 
-import hashlib
 import os
-import shutil
-import sys
 from pathlib import Path
 
-import numkong
+import msgspec
 import numpy as np
-import platformdirs
-from numpy.typing import NDArray
 from tokenizers import Tokenizer
+
+from hafiza.embedding.int8 import Floats, sums_saturate
 
 # Unless this is set before its import, onnxruntime writes a device id and reports to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,39 +16,15 @@ import onnxruntime  # type: ignore[import-untyped]
 
 # No token is this long, so text past this many characters a token is never worth reading.
 _CHARACTERS_PER_TOKEN = 32
-FILES = [
-    "config.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "*Pooling/config.json",
-    "tokenizer.json",
-    "model.safetensors",
-]
 
 
-def converted(model: str, identity: str) -> Path:
-    """The folder that holds the converted model. Once it is there, the network is not used."""
-    name = f"{Path(model).name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
-    folder = platformdirs.user_cache_path("hafiza") / "embedders" / name
-    if folder.is_dir():
-        return folder
+class Usage(msgspec.Struct, frozen=True):
+    """How a model wants to be used. `window` is in tokens."""
 
-    from filelock import FileLock
-    from huggingface_hub import snapshot_download
-
-    from hafiza.embedding.bert import convert
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not folder.is_dir():
-            print(f"Preparing the embedder {model}. This happens once.", file=sys.stderr)
-            source = model if Path(model).is_absolute() else snapshot_download(model, allow_patterns=FILES)
-            draft = Path(f"{folder}.draft")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            convert(Path(source), draft)
-            draft.rename(folder)
-    return folder
+    window: int
+    pooling: str
+    question_prefix: str
+    passage_prefix: str
 
 
 class Encoder:
@@ -61,18 +34,16 @@ class Encoder:
         tokenizer = Tokenizer.from_file(folder / "tokenizer.json")
         tokenizer.padding = tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
-        self._words = np.asarray(np.load(folder / "words.npy", mmap_mode="r"))
-        self._places = np.load(folder / "places.npy")
-        self._window = len(self._places)
-        self._reach = self._window * _CHARACTERS_PER_TOKEN
-        self._mean = (folder / "pooling").read_text() == "mean"
+        self._usage = usage = msgspec.json.decode((folder / "usage.json").read_bytes(), type=Usage)
+        self._longer_prefix = max(usage.question_prefix, usage.passage_prefix, key=len)
+        self._reach = usage.window * _CHARACTERS_PER_TOKEN
+        words = folder / "words.npy"
+        self._words = np.asarray(np.load(words, mmap_mode="r")) if words.is_file() else None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.log_severity_level = 3
-        # Without VNNI, x86 sums of 8-bit products saturate. This picks an exact kernel, which is slower.
-        processor = numkong.get_capabilities()
-        if not (processor["icelake"] or processor["alder"]):
+        if sums_saturate():  # this picks an exact kernel, which is slower
             options.add_session_config_entry("session.x64quantprecision", "1")
         # On a few tokens, the fused kernel is slower than its two parts.
         self._session = onnxruntime.InferenceSession(
@@ -81,18 +52,37 @@ class Encoder:
             ["CPUExecutionProvider"],
             disabled_optimizers=["SkipLayerNormFusion"],
         )
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        outputs = [entry.name for entry in self._session.get_outputs()]
+        self._output = ["sentence_embedding"] if "sentence_embedding" in outputs else outputs[:1]
 
     def fits(self, text: str) -> bool:
-        return len(text) <= self._reach and len(self._ids(text)) <= self._window
+        return len(text) <= self._reach and len(self._ids(self._longer_prefix + text)) <= self._usage.window
 
-    def encode(self, text: str) -> NDArray[np.float32]:
-        ids = self._ids(text[: self._reach])
+    def encode(self, text: str, *, passage: bool = False) -> Floats:
+        usage = self._usage
+        prefix = usage.passage_prefix if passage else usage.question_prefix
+        ids = self._ids(prefix + text[: self._reach])
         # The last token closes the text, so it stays.
-        del ids[self._window - 1 : -1]
-        tokens = self._words[ids] + self._places[: len(ids)]
-        states: NDArray[np.float32] = self._session.run(None, {"tokens": tokens[None]})[0][0]
-        return states.mean(axis=0) if self._mean else states[0]  # type: ignore[no-any-return]
+        del ids[usage.window - 1 : -1]
+        states: Floats = self._session.run(self._output, self._feed(ids))[0][0]
+        if states.ndim == 1:  # the model's own graph has pooled them
+            return states
+        return states.mean(axis=0) if usage.pooling == "mean" else states[0]  # type: ignore[no-any-return]
+
+    def _feed(self, ids: list[int]) -> dict[str, object]:
+        if self._words is not None:
+            return {"tokens": self._words[ids][None].astype(np.float32)}
+        row = np.array([ids], np.int64)
+        known = {
+            "input_ids": row,
+            "attention_mask": np.ones_like(row),
+            "token_type_ids": np.zeros_like(row),
+            "position_ids": np.arange(len(ids), dtype=np.int64)[None],
+        }
+        return {name: known[name] for name in self._inputs if name in known}
 
     def _ids(self, text: str) -> list[int]:
         # Lone surrogates are replaced, and a "</s>" that someone types is text like any other.
-        return self._tokenizer.encode(text.encode(errors="replace").decode(), encode_special_tokens=True).ids
+        text = text.strip().encode(errors="replace").decode()
+        return self._tokenizer.encode(text, encode_special_tokens=True).ids
