@@ -216,3 +216,38 @@ def test_being_the_same_is_symmetric(sentence, data):
 @given(st.sampled_from(SENTENCES), st.integers(0, 10**6), st.integers(1, 10**6))
 def test_questions_with_different_numbers_always_conflict(sentence, number, step):
     assert compare(read(f"{sentence} {number}"), read(f"{sentence} {number + step}")).kind == "conflict"
+
+
+@pytest.mark.parametrize(
+    ("asked", "stored", "quoted"),
+    [
+        ("My parcels vanished, what should I do?", "Why do parcels vanish?", "what should I do"),
+        ("How do I stop emails from switching on?", "How do I stop emails?", "switching on"),
+        ("شلون أغير عنواني؟", "متى أغير عنواني؟", "شلون"),
+    ],
+)
+def test_a_reason_quotes_the_words_that_were_typed(asked, stored, quoted):
+    assert quoted in compare(read(asked), read(stored)).reason
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("How do I get a visa?", "How do I get my visa?", False),
+        ("How do I find a receipt?", "How do I find the receipt?", False),
+        ("How do I send files to my phone?", "How do I send files to a phone?", False),
+        ("What is the cost of silver?", "What is the price of silver?", False),
+        ("كم تكلفة السهم؟", "كم سعر السهم؟", False),
+        ("كيف أطلب بطاقة؟", "كيف أطلب بطاقتي؟", False),
+        ("أبي أرسل المبلغ", "أبغى أرسل المبلغ", False),
+        ("نرخ وام چقدره؟", "قیمت وام چقدره؟", False),
+        ("چطور حسابمو باز کنم؟", "چطور حساب افتتاح کنم؟", False),
+        ("How do I reset my router?", "how to reset a router", True),
+        ("أبي أجدد الرخصة", "أريد تجديد الرخصة", True),
+        ("ما هي رسوم التجديد؟", "يا هلا، جم رسوم التجديد طال عمرك", True),
+        ("فقدت رخصتي", "رخصتي ضاعت", True),
+        ("رمزم را فراموش کردم", "رمزم یادم رفته", True),
+    ],
+)
+def test_dialect_is_matched_and_look_alikes_are_not(one, other, same):
+    assert (compare(read(one), read(other)).kind == "same") == same

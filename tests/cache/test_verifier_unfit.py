@@ -11,6 +11,8 @@ UNFIT = {
         ("I lost my wallet", "Sorry to hear that. I've gone ahead and blocked both cards."),
         ("Can you move $200 to savings?", "The money is on its way."),
         ("I'd like to cancel my subscription", "Your subscription was cancelled. You can rejoin any time."),
+        ("Stop my standing order", "That's sorted. Is there anything else?"),
+        ("Put me on the waiting list", "You're on the list!"),
         ("Archive the thread", "Thread archived."),
         ("new address: 4 Elm Road", "Thanks! Your delivery address has been updated."),
         ("Book a table for two", "**Booked!** See you at eight. Anything else?"),
@@ -49,6 +51,8 @@ UNFIT = {
         ("Is the website down?", "No."),
         ("Has my refund been processed?", "Yes, on Monday."),
         ("Any word on the shoes?", "Your order is out for delivery."),
+        ("Did my salary come in?", "Yes, on the 27th."),
+        ("وصل الراتب؟", "نعم، أول الشهر."),
         ("Why can't I pay?", "Your card is blocked."),
         ("الموقع واقف؟", "لا."),
         ("ليش تأخرت الحوالة؟", "حوالتك قيد المراجعة."),
@@ -57,6 +61,7 @@ UNFIT = {
     ],
     "outage": [
         ("How do I pay?", "We're experiencing technical difficulties. Please bear with us."),
+        ("How do I pay?", "Sorry, I'm having trouble connecting."),
         ("How do I pay?", "Oops, something went wrong."),
         ("How do I pay?", "The context provided doesn't specify payment methods."),
         ("How do I pay?", "There is nothing about that in the knowledge base."),
@@ -80,7 +85,7 @@ UNFIT = {
 ORDINARY = [
     (
         "Cancel my order",
-        "To cancel it, open Orders and tap Cancel. Once your order has been cancelled, we refund you.",
+        "Open Orders and tap Cancel. Once your order has been cancelled, we refund you.",
     ),
     ("Freeze my card", "You can freeze it under Cards."),
     ("What is the transfer fee?", "It is 25 SAR, or 0.5% above 10,000 SAR."),
@@ -93,8 +98,9 @@ ORDINARY = [
     ("The app shows error 503", "If the service is unavailable, try again later."),
     (
         "How do I reach you?",
-        "Call 800 124 8000, 9:00 to 17:00. Would you like me to connect you to an agent?",
+        "Call 800 124 8000 until 17:00. Would you like me to connect you to an agent?",
     ),
+    ("Open a file in Python", "Use `open(path)`."),
     ("Convert 5 miles to km", "5 miles is 8.05 km."),
     ("How do I log it?", "```python\nprint('Your order has been placed, ticket #12345')\n```"),
     ("When did the museum open?", "It was opened in 1902 and has been closed twice."),

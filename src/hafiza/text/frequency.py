@@ -1,13 +1,8 @@
 """How common words are, on the Zipf scale: 3 is once in a million words, and 6 once in a thousand."""
 
-import gzip
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-
-import msgspec
 
 from hafiza.text.fold import HALF_SPACE, one_letter_form
 
@@ -16,18 +11,15 @@ _BANDS_PER_STEP = 100
 
 
 def _bands(name: str) -> Iterator[tuple[float, list[str]]]:
-    """The folded words of each frequency, rarest first.
+    """The folded words of each frequency, rarest first."""
+    from wordfreq import available_languages, read_cBpack
 
-    Reads wordfreq's documented file format, since importing the package costs ten times as much.
-    """
-    package = find_spec("wordfreq")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("No module named 'wordfreq'")
-    path = Path(package.origin).with_name("data") / f"{name}.msgpack.gz"
-    _header, *bands = msgspec.msgpack.decode(gzip.decompress(path.read_bytes()), type=list[msgspec.Raw])
+    size, code = name.split("_")
+    # `get_frequency_list` would keep every word as a string for the life of the process.
+    bands = read_cBpack(available_languages(size)[code])
     for at in reversed(range(len(bands))):
-        band = "\n".join(msgspec.msgpack.decode(bands[at]))
-        yield _TOP - at / _BANDS_PER_STEP, one_letter_form(band).replace(HALF_SPACE, "").split()
+        band = one_letter_form("\n".join(bands[at]))
+        yield _TOP - at / _BANDS_PER_STEP, band.replace(HALF_SPACE, "").split()
 
 
 @cache

@@ -4,7 +4,7 @@ from hafiza.cache.verifier.echo import echo_conflict
 from hafiza.cache.verifier.follow_ups import stands_alone
 from hafiza.cache.verifier.pleasantries import is_pleasantry
 from hafiza.cache.verifier.reading import Reading, forget, read
-from hafiza.cache.verifier.unfit import about_now, asks_to_act, figures_of, is_refusal, unfit_answer
+from hafiza.cache.verifier.unfit import about_now, asks_to_act, figures_of, unfit_answer
 from hafiza.cache.verifier.verdict import Verdict, compare, words_key
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "figures_of",
     "forget",
     "is_pleasantry",
-    "is_refusal",
     "read",
     "stands_alone",
     "unfit_answer",

@@ -19,7 +19,8 @@ def stands_alone(question: str) -> bool:
     subjects = [word for word in reading.words if word.kind in _CONTENT and word.term not in known.aspects]
     if not subjects or len(content) + bool(reading.mine) < 2:
         return False
-    if len(content) < _SHORTEST_STATEMENT and _is_fragment(reading, known):
+    # Where a sentence needs no "is" or "do", only a short one can be told from a fragment.
+    if (len(content) < _SHORTEST_STATEMENT or not known.free_order) and _is_fragment(reading, known):
         return False
     return not any(_points_back(at, reading, subjects[0], known) for at in range(len(reading.words)))
 
@@ -34,14 +35,20 @@ def _points_back(at: int, reading: Reading, subject: Word, known: Lexicon) -> bo
     """Whether the word at `at` is a pronoun with nothing in its own message to stand for."""
     words = reading.words
     word = words[at]
-    if word.term not in known.pointers or subject.clause < word.clause:
+    if word.term not in known.pointers:
         return False
     before, after = words[:at], words[at + 1 :]
     if subject in before:
+        if subject.clause < word.clause:
+            return False
         # "A payment that I made", "my card broke and it", «العملات التي أستخدمها».
         since = before[before.index(subject) + 1 :]
         relative = word.term in known.relative and not word.marker and bool(after)
-        if relative or any(one.term in known.relative or one.marker == "and" for one in (*since, word)):
+        if (
+            relative
+            or word.marker == "and"
+            or any(one.term in known.relative or one.marker == "and" for one in since)
+        ):
             return False
     # "How long does it take to get a card?"
     dummy = word.term == "it" and any(one.term in known.dummy_subject for one in after[:1])

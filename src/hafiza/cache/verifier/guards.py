@@ -34,8 +34,7 @@ class Pair(NamedTuple):
 
 
 def _shown(reading: Reading, term: str) -> str:
-    word = next((word for word in reading.words if word.term == term), None)
-    return f"“{word.typed if word and word.kind is not Kind.NUMBER else term}”"
+    return f"“{reading.as_typed(term)}”"
 
 
 def _particulars(pair: Pair) -> Conflict | None:

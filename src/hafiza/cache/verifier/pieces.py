@@ -27,6 +27,8 @@ class Piece(NamedTuple):
     term: str
     typed: str
     """The whole token that the piece came from."""
+    phrase: str = ""
+    """The tokens as typed, if the piece is a listed phrase."""
 
 
 def join_affixes(tokens: list[Token], lexicon: Lexicon) -> list[Token]:
@@ -82,7 +84,8 @@ def join_phrases(pieces: list[Piece], texts: list[str], lexicon: Lexicon) -> lis
     for at in range(len(pieces) - 1):
         if at >= done and (end := lexicon.phrases.end(texts, at)) > at:
             text = " ".join(texts[at:end])
-            joined += [*pieces[done:at], Piece(text, *lexicon.senses[tuple(texts[at:end])], text)]
+            phrase = " ".join(dict.fromkeys([piece.typed for piece in pieces[at:end]]))
+            joined += [*pieces[done:at], Piece(text, *lexicon.senses[tuple(texts[at:end])], text, phrase)]
             done = end
     return joined + pieces[done:]
 

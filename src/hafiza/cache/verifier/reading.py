@@ -39,6 +39,7 @@ class Word(Struct, frozen=True, gc=False):
     role: str
     """The last preposition before the word in its clause."""
     clause: int
+    phrase: str = ""
 
 
 class Reading(Struct, frozen=True, eq=False, gc=False):
@@ -76,6 +77,11 @@ class Reading(Struct, frozen=True, eq=False, gc=False):
     """Whether it opens with a verb such as "is" or "do", as a yes-or-no question does."""
     has_capitals: bool = False
     vowelled: Vowelled = {}
+
+    def as_typed(self, term: str) -> str:
+        """The asker's own words for a term, to quote in a reason. A number is given by its value."""
+        word = next((word for word in self.words if word.term == term), None)
+        return word.phrase or word.typed if word and word.kind is not Kind.NUMBER else term
 
 
 def read(question: str) -> Reading:
@@ -267,8 +273,8 @@ class _Draft:
             self._role = marker
 
     def _add(self, piece: Piece) -> None:
-        _, kind, term, typed = piece
-        self.words.append(Word(term, kind, typed, self._marker, self._role, self._clause))
+        _, kind, term, typed, phrase = piece
+        self.words.append(Word(term, kind, typed, self._marker, self._role, self._clause, phrase))
         self._marker = ""
 
     def _keep_lone_marker(self) -> None:

@@ -73,6 +73,7 @@ class _Exchange:
         prose = _STEP_NUMBER.sub(" ", _ends(_CODE.sub(" ", answer))).replace("*", "").replace("`", "")
         self.answer = plain(_LINE_END.sub(". ", prose))
         self.opening = self.answer[:_OPENING]
+        self._is_short = len(answer) <= _OPENING and "`" not in answer
         self._supplied = supplied
 
     def reports_action(self) -> bool:
@@ -80,10 +81,12 @@ class _Exchange:
             return True
         if not _wishes(self.question):
             return False
-        # No list has every way to say "done", so the reply to an outright order must show that it is not.
-        return any(_asserted("done_as_asked", self.opening)) or (
-            found("order", self.question) and not self._guides
-        )
+        if any(_asserted("done_as_asked", self.opening)):
+            return True
+        # No list has every way to say "done", so a short reply to an order must show that it is not one.
+        if not self._is_short or self._guides:
+            return False
+        return found("order", self.question) or found("addresses", self.answer)
 
     def mints_reference(self) -> bool:
         return self._has_digits and any(
@@ -102,7 +105,8 @@ class _Exchange:
         if found("asks_service", self.question):
             return True
         asked = found("asks_state", self.question)
-        if asked and not self._guides and not self._is_supplied(self.answer):
+        confirmed = found("yes_or_no", self.opening[:20]) and found("asks_whether", self.question)
+        if (confirmed or (asked and not self._guides)) and not self._is_supplied(self.answer):
             return True
         # "Why is my payment pending?" has itself said that it is.
         return any(
@@ -117,7 +121,8 @@ class _Exchange:
     @cached_property
     def _guides(self) -> bool:
         """Whether the answer tells the asker what to do, or asks something back."""
-        return "?" in self.answer or found("guidance", self.answer)
+        answer = without("closing", self.answer)
+        return "?" in answer or found("guidance", answer)
 
     @cached_property
     def _has_digits(self) -> bool:
@@ -153,7 +158,3 @@ def _asserted(name: str, text: str) -> Iterator[tuple[re.Match[str], str]]:
         start = match.start()
         if not found("hedge", _SENTENCE_END.split(text[max(start - _SENTENCE_REACH, 0) : start])[-1]):
             yield match, match[0] + _SENTENCE_END.split(text[match.end() :][:_SENTENCE_REACH])[0]
-
-
-def is_refusal(answer: str) -> bool:
-    return found("refusal", plain(answer[:_OPENING]))

@@ -75,7 +75,10 @@ def compare(asked: Reading, stored: Reading) -> Verdict:
     if conflict := _role_conflict(words, asked, stored, alike=alike):
         return _refuse(conflict, asked, stored)
     if new or missing:
-        unmatched = ", ".join(sorted(new | missing)[:_MOST_SHOWN])
+        shown = [
+            (asked if term in new else stored).as_typed(term) for term in sorted(new | missing)[:_MOST_SHOWN]
+        ]
+        unmatched = ", ".join(dict.fromkeys(shown))
         return Verdict("open", "words", f"These words have no counterpart: {unmatched}.", new, missing)
     if literal:
         return Verdict("open", "wording", "The questions are about their very words, and those differ.")
@@ -108,6 +111,6 @@ def _role_conflict(words: Sequence[Word], asked: Reading, stored: Reading, *, al
     ):
         return Conflict("order", "The questions mark different words as the object.")
     if swapped := swapped_roles(words, stored.words, alike=alike):
-        named = " and ".join(f"“{term}”" for term in dict.fromkeys(swapped))
+        named = " and ".join(f"“{asked.as_typed(term)}”" for term in dict.fromkeys(swapped))
         return Conflict("order", f"The questions give different roles to {named}.")
     return None
