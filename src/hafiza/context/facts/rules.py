@@ -10,7 +10,7 @@ A rule is a regular expression over whole words of folded text, with four additi
 A cue with `single` has one value at a time, such as a home, so a newer statement supersedes the older.
 One with `changes` does that only beside a word of change, such as "now". Any other is superseded only by
 a statement about the same subject. With `by_subject`, the marked words name the topic: a favourite colour.
-A lower `priority` comes first in the profile.
+With `compound`, they are one word however they are spaced. A lower `priority` comes first in the profile.
 """
 
 import re
@@ -39,6 +39,7 @@ class Cue:
     single: bool = False
     changes: bool = False
     by_subject: bool = False
+    compound: bool = False
 
 
 class Language:

@@ -131,18 +131,30 @@ def _clauses(sentence: str, language: Language) -> list[_Clause]:
     clauses: list[_Clause] = []
     waiting = ""
     for part in _CLAUSE_END.split(sentence):
-        for text in filter(None, map(str.strip, language["joins"].split(part))):
-            readings = (_matched(start + text, language) for start in ("", *language.implied * bool(clauses)))
-            if clause := next((reading for reading in readings if reading.matches), None):
+        for clause in _joined_clauses(part, language, follows=bool(clauses)):
+            if clause.matches:
                 clauses.append(clause._replace(rest=f"{waiting} {clause.rest}"))
                 waiting = ""
             elif clauses and not language.verb_last:
-                clauses[-1] = clauses[-1]._replace(rest=f"{clauses[-1].rest} {text}")
+                clauses[-1] = clauses[-1]._replace(rest=f"{clauses[-1].rest} {clause.rest}")
             else:
-                waiting += f" {text}"
+                waiting += f" {clause.rest}"
     if clauses and waiting:
         clauses[-1] = clauses[-1]._replace(rest=f"{clauses[-1].rest} {waiting}")
     return clauses
+
+
+def _joined_clauses(part: str, language: Language, *, follows: bool) -> list[_Clause]:
+    found = []
+    for text in filter(None, map(str.strip, language["joins"].split(part))):
+        readings = (
+            _matched(start + text, language) for start in ("", *(language.implied if follows else ()))
+        )
+        found.append(next((reading for reading in readings if reading.matches), _Clause([], text)))
+        follows = follows or bool(found[-1].matches)
+    # The "and" may be inside a cue: "I have a peanut and sesame allergy".
+    is_cut = len(found) > 1 and not any(clause.matches for clause in found)
+    return [_matched(part.strip(), language)] if is_cut else found
 
 
 def _matched(clause: str, language: Language) -> _Clause:
@@ -158,14 +170,15 @@ def _matched(clause: str, language: Language) -> _Clause:
 def _topics(clause: _Clause, sentence: str, language: Language) -> Iterator[Topic]:
     rest = terms(language["filler"].sub(" ", clause.rest))
     for cue, match in clause.matches:
-        marked = terms(language["filler"].sub(" ", " ".join(filter(None, match.groups()))))
+        words = language["filler"].sub(" ", " ".join(filter(None, match.groups())))
+        # A Persian compound is typed joined or apart.
+        marked = terms(words.replace(" ", "") if cue.compound else words)
         name = f"{cue.topic} {digest(marked)[:12]}" if cue.by_subject else cue.topic
         replaces = cue.single or (cue.changes and language["change"].search(sentence))
         exclusive = replaces and not (
             language["negation"].search(match[0]) or language["also"].search(sentence)
         )
-        # By its letters, since a Persian word may be typed joined or apart.
-        subject = sorted("".join({*marked, *rest})) or sentence
+        subject = sorted({*marked, *rest}) or sentence
         yield Topic(name, digest(subject)[:12], bool(exclusive))
         # "I live in Dubai with my two sons" says more than a move can make untrue.
         if (cue.single or cue.changes) and (
