@@ -29,11 +29,11 @@ def _encoding(file: IO[bytes]) -> str:
     with suppress(UnicodeDecodeError):
         if not any("\0" in text for text in codecs.iterdecode(iter(lambda: file.read(2**20), b""), "utf_8")):
             return "utf_8_sig"
-    from charset_normalizer import from_fp
+    from charset_normalizer import from_bytes
 
     file.seek(0)
     # The default threshold takes ordinary Persian, with its half-spaces, for noise.
-    match = from_fp(file, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    match = from_bytes(file.read(), cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
     if match is None:
         raise InvalidInput("not text in UTF-8, UTF-16, Windows-1252 or Windows-1256: save it as UTF-8")
     return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
