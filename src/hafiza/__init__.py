@@ -25,17 +25,18 @@ if TYPE_CHECKING:
     from hafiza.models.protocols import Completion, Usage
     from hafiza.session import Session
     from hafiza.sessions.budget import Context
+    from hafiza.sessions.caller import Caller
     from hafiza.sessions.template import Template
     from hafiza.stores.protocols.cache import Scope
     from hafiza.stores.protocols.documents import Passage
-    from hafiza.turn.state import Advisor, Caller, Reply, Turn
+    from hafiza.turn.state import Advisor, Reply, Turn
 
 # Loaded on first use, so that `hafiza --help` pays for none of them.
 _HOMES = {
     "Advisor": "turn.state",
     "AsyncMemory": "aio",
     "AsyncSession": "aio",
-    "Caller": "turn.state",
+    "Caller": "sessions.caller",
     "Completion": "models.protocols",
     "Context": "sessions.budget",
     "Hit": "cache.results",

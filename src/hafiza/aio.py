@@ -8,32 +8,69 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
-from functools import cache, partial
+from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from hafiza.access.keys import Keys
 from hafiza.cache.cache import Cache
+from hafiza.core.forks import PerProcess
 from hafiza.documents.library import Documents
+from hafiza.errors import InvalidInput
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel, Completion
-from hafiza.session import Session
+from hafiza.session import Session, model_of
+from hafiza.sessions.caller import Caller
 from hafiza.sessions.catalog import Sessions
-from hafiza.turn.state import Caller, Question, Reply, Turn
+from hafiza.turn.state import Question, Reply, Turn
 
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S")
 
 
-@cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    """Not the loop's own, which an application's slow calls could fill; and a new one after a fork."""
-    return ThreadPoolExecutor(32, thread_name_prefix="hafiza")
+# Not the loop's own, which an application's slow calls could fill.
+_pool = PerProcess(lambda: ThreadPoolExecutor(32, thread_name_prefix="hafiza"))
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     call = partial(copy_context().run, partial(function, *args, **kwargs))
-    return await asyncio.get_running_loop().run_in_executor(_pool(os.getpid()), call)
+    return await asyncio.get_running_loop().run_in_executor(_pool.get(), call)
+
+
+async def commit(memory: Memory, turn: Turn, *args: Any, **options: Any) -> Reply:
+    """`Memory.commit`, which leaves nothing if it is cancelled, so that the turn can be asked again."""
+    writing = asyncio.ensure_future(in_thread(memory.commit, turn, *args, **options))
+    try:
+        return await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        # Nobody is left to be told of a failure.
+        writing.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+        async def undo() -> None:
+            await asyncio.wait([writing])
+            await in_thread(memory.take_back, turn)
+
+        if not turn.settled.acquire(blocking=False):  # the write can no longer be stopped
+            await asyncio.shield(undo())
+        raise
+
+
+def blocking(memory: Memory | AsyncMemory) -> Memory:
+    """Adapters are written once, over the blocking calls, whichever kind of memory they are given."""
+    if not isinstance(memory, Memory | AsyncMemory):
+        raise InvalidInput(f"memory must be a hafiza.Memory or AsyncMemory, not a {type(memory).__name__}")
+    return memory.sync if isinstance(memory, AsyncMemory) else memory
+
+
+def _like(source: Callable[P, object]) -> Callable[[Callable[..., T]], Callable[Concatenate[Any, P], T]]:
+    """Gives a method the arguments of a class, for editors and type checkers."""
+    return lambda method: method
+
+
+def _like_method(
+    source: Callable[Concatenate[Any, P], object],
+) -> Callable[[Callable[..., T]], Callable[Concatenate[Any, P], T]]:
+    return lambda method: wraps(source, assigned=())(method)
 
 
 class _Twin(Generic[S]):
@@ -78,43 +115,52 @@ class AsyncSession(_Twin[Session]):
     context = _awaited(Session.context)
     recall = _awaited(Session.recall)
     prepare = _awaited(Session.prepare)
+    preview = _awaited(Session.preview)
+    record = _awaited(Session.record)
 
     def __init__(self, sync: Session, memory: Memory) -> None:
         super().__init__(sync)
         self.id, self.tenant, self.user = sync.id, sync.tenant, sync.user
         self._memory = memory
 
+    @_like_method(Session.chat)
     async def chat(self, question: Question, **options: Any) -> Reply:
-        """Takes the options of `Session.chat`."""
-        *_, reply = [piece async for piece in self._converse(question, options, stream=False)]
+        """`Session.chat`. One that is cancelled leaves nothing in the log."""
+        *_, reply = [piece async for piece in self._converse(False, question, **options)]
         assert isinstance(reply, Reply)
         return reply
 
+    @_like_method(Session.stream)
     def stream(self, question: Question, **options: Any) -> AsyncStream:
-        return AsyncStream(self._converse(question, options, stream=True))
+        return AsyncStream(self._converse(True, question, **options))
 
     async def _converse(
-        self, question: Question, options: dict[str, Any], *, stream: bool
+        self, stream: bool, /, question: Question, **parameters: Any
     ) -> AsyncGenerator[str | Reply, None]:
-        turn: Turn = await in_thread(self.sync._begin, question, **options)
-        answer = None
+        options = {
+            name: parameters.pop(name) for name in parameters.keys() & {"system", "budget", "standalone"}
+        }
+        turn = await self.prepare(question, parameters=parameters, **options)
+        model, answer = model_of(turn), None
         if turn.hit:
             yield turn.hit.answer
-        elif turn.model:
+        else:
             async with aclosing(
-                turn.model.agenerate(turn.context.messages, turn.parameters, stream=stream)
+                model.agenerate(turn.context.messages, turn.parameters, stream=stream)
             ) as pieces:
                 async for piece in pieces:
                     if isinstance(piece, Completion):
                         answer = piece
                     else:
                         yield piece
-        yield await in_thread(self._memory.commit, turn, answer)
+        yield await commit(self._memory, turn, answer, tools_ran=False)
 
 
 class AsyncSessions(_Twin[Sessions]):
     get = _awaited(Sessions.get)
     list = _awaited(Sessions.list)
+    users = _awaited(Sessions.users)
+    search = _awaited(Sessions.search)
 
 
 class AsyncKeys(_Twin[Keys]):
@@ -149,7 +195,9 @@ class AsyncMemory(_Twin[Memory]):
     """Takes the arguments of `Memory`, which it keeps as `sync`."""
 
     prepare = _awaited(Memory.prepare)
-    commit = _awaited(Memory.commit)
+    take_back = _awaited(Memory.take_back)
+    check = _awaited(Memory.check)
+    warm_up = _awaited(Memory.warm_up)
     tenants = _awaited(Memory.tenants)
     erase = _awaited(Memory.erase)
     purge = _awaited(Memory.purge)
@@ -157,6 +205,7 @@ class AsyncMemory(_Twin[Memory]):
     drain = _awaited(Memory.drain)
     close = _awaited(Memory.close)
 
+    @_like(Memory)
     def __init__(self, db: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(Memory(db, **settings))
         self.settings = self.sync.settings
@@ -166,6 +215,10 @@ class AsyncMemory(_Twin[Memory]):
     @property
     def has_cache(self) -> bool:
         return self.sync.has_cache
+
+    @property
+    def has_advisors(self) -> bool:
+        return self.sync.has_advisors
 
     @property
     def model(self) -> ChatModel | None:
@@ -182,6 +235,12 @@ class AsyncMemory(_Twin[Memory]):
     def documents(self) -> AsyncDocuments:
         return AsyncDocuments(self.sync.documents)
 
+    @_like_method(Memory.commit)
+    async def commit(self, turn: Turn, *args: Any, **options: Any) -> Reply:
+        """`Memory.commit`. One that is cancelled leaves nothing in the log."""
+        return await commit(self.sync, turn, *args, **options)
+
+    @_like_method(Memory.session)
     def session(self, id: str, **options: Any) -> AsyncSession:
         """Takes the options of `Memory.session`. It does no I/O, so it is not awaited."""
         return AsyncSession(self.sync.session(id, **options), self.sync)

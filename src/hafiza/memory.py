@@ -3,41 +3,81 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, get_args
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Never, Self, get_args
 
 from hafiza.access.keys import Keys
 from hafiza.core.limits import checked_name, checked_names
 from hafiza.core.messages import Message
-from hafiza.errors import InvalidInput, SettingsError
+from hafiza.errors import InvalidInput, ModelError, SettingsError
 from hafiza.models.protocols import ChatModel, Completion
 from hafiza.services import Services
 from hafiza.session import Session
+from hafiza.sessions.caller import Caller
 from hafiza.sessions.catalog import Sessions
 from hafiza.sessions.template import Template
-from hafiza.settings import Reach, Reuse, checked_settings
+from hafiza.settings import Reach, Reuse, Settings, checked_settings
 from hafiza.stores.protocols.cache import IndexKind
-from hafiza.turn.state import Advisor, Caller, Question, Reply, Turn, as_messages
+from hafiza.text.tokens import tokenizer_for
+from hafiza.turn.state import Advisor, Question, Reply, Turn, as_messages
 
 if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+
     from hafiza.cache.cache import Cache
     from hafiza.documents.library import Documents
+    from hafiza.embedding.embedders import EmbedderSpec
+
+    ModelSpec = str | ChatModel | Runnable[Any, Any] | Callable[[list[Message]], Any]
 
 
 class Memory:
-    """Safe to share between threads and across a fork. The keyword arguments are the fields of `Settings`."""
+    """Sessions, facts, documents and the cache, in one store. Safe between threads and across a fork.
+
+    None stands for a setting's default. Raises `SettingsError` for a wrong setting, and `StoreError` if the
+    database cannot be opened. Every method raises `InvalidInput` for an argument that cannot be used, and
+    `StoreError` if the database fails.
+    """
 
     def __init__(
         self,
         db: str | os.PathLike[str] | None = None,
         *,
+        hot: str | None = None,
+        replica: str | None = None,
+        model: ModelSpec | None = None,
+        model_id: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        embedder: EmbedderSpec | None = None,
+        embedder_id: str | None = None,
+        budget: int | None = None,
+        shorten: bool = False,
+        system: str | None = None,
+        recall: Reach = "session",
+        cache: Reuse = "semantic",
+        cache_ttl: float | None = None,
+        max_entries: int | None = None,
+        min_similarity: float | None = None,
+        judge: ModelSpec | Callable[[str, str, str], bool] | None = None,
+        max_wrong: float | None = None,
+        judge_calls_per_day: int | None = None,
+        domains: Mapping[str, Mapping[str, Any]] | None = None,
+        prices: Mapping[str, Mapping[str, float]] | None = None,
+        user_header: str | None = None,
+        session_header: str | None = None,
+        max_body: int | None = None,
+        rate_limit: int | None = None,
         template: Template | None = None,
         advisors: Sequence[Advisor] = (),
-        **settings: Any,
+        **unknown: Never,
     ) -> None:
-        self.settings = checked_settings(
-            {**settings, "db": os.fspath(db) if isinstance(db, os.PathLike) else db}
-        )
+        db = os.fspath(db) if isinstance(db, os.PathLike) else db
+        given = {name: value for name, value in locals().items() if name in Settings.__struct_fields__}
+        self.settings = checked_settings(given | unknown)
         if not isinstance(template, Template | None):
             raise SettingsError(f"template must be a hafiza.Template, not {template!r:.40}")
         self.services = Services(self.settings, template or Template(), advisors)
@@ -56,6 +96,10 @@ class Memory:
     def has_cache(self) -> bool:
         """Whether the store keeps answers and documents. Redis alone does not."""
         return self.services.store.keeps_cache
+
+    @property
+    def has_advisors(self) -> bool:
+        return bool(self.services.advisors)
 
     @property
     def model(self) -> ChatModel | None:
@@ -90,6 +134,7 @@ class Memory:
         return self.session_for(id, caller)
 
     def session_for(self, id: str, caller: Caller) -> Session:
+        """`session`, with its options in a `Caller`."""
         return Session(self.services, id, caller)
 
     def prepare(
@@ -97,25 +142,59 @@ class Memory:
         messages: Question,
         caller: Caller | None = None,
         *,
+        session: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         model: ChatModel | None = None,
+        standalone: bool = False,
         refresh: bool = False,
+        max_age: float | None = None,
+        only_if_cached: bool = False,
+        idempotency_key: str | None = None,
+        passages: bool = False,
     ) -> Turn:
-        """The first half of a stateless turn: the cache is asked, and nothing is trimmed or logged."""
-        turn = Turn(
-            caller=caller or Caller(),
-            session=None,
-            messages=as_messages(messages),
-            budget=self.settings.budget,
-            model=model or self.services.model,
-            parameters={**self.settings.parameters, **(parameters or {})},
-            refresh=refresh,
-        )
-        return self.services.pipeline.prepare(turn)
+        """The first half of a turn, from messages as a client sends them. `commit` ends it.
 
-    def commit(self, turn: Turn, answer: str | Message | Completion | None = None) -> Reply:
-        """The second half of any turn. After a hit it needs no answer."""
-        return self.services.pipeline.commit(turn, answer)
+        Without `session` nothing is trimmed or logged, and documents are quoted only with `passages`. With
+        one, it raises what `Session.prepare` does.
+        """
+        caller = caller or Caller()
+        request = self.services.request(
+            caller,
+            None,
+            model,
+            parameters,
+            session=None if session is None else caller.key(session),
+            messages=as_messages(messages),
+            standalone=standalone,
+            refresh=refresh,
+            max_age=max_age,
+            only_if_cached=only_if_cached,
+            idempotency_key=idempotency_key,
+            passages=passages or session is not None,
+            may_repeat=True,
+        )
+        return self.services.pipeline.prepare(request)
+
+    def commit(
+        self,
+        turn: Turn,
+        answer: str | Message | Completion | None = None,
+        *,
+        tools_ran: bool | None = None,
+        keep: bool = True,
+    ) -> Reply:
+        """The second half of any turn: log it, and cache its answer. After a hit it needs no answer.
+
+        An answer is not cached if a tool may have made it: when the turn declared tools, unless
+        `tools_ran=False`. Raises `NotFound` if the session was erased since `prepare`.
+        """
+        if tools_ran is None:
+            tools_ran = bool(turn.parameters.get("tools") or turn.parameters.get("functions"))
+        return self.services.pipeline.commit(turn, answer, keep=keep and not tools_ran)
+
+    def take_back(self, turn: Turn) -> None:
+        """Remove a turn that has just been committed, for a caller who will never see its reply."""
+        self.services.pipeline.take_back(turn)
 
     def tenants(self) -> list[str]:
         return self.services.store.tenants()
@@ -145,8 +224,24 @@ class Memory:
         """Finish the background work: summaries, indexing, learning and counters."""
         self.services.background.drain()
 
-    def close(self) -> None:
-        self.services.close()
+    def warm_up(self) -> None:
+        """Load what the first question would otherwise wait for. Raises `ModelError` if that fails."""
+        tokenizer_for().count("warm")
+        if self.settings.cache != "off" and self.has_cache:
+            import_module("hafiza.cache.verifier").read("How do I warm up?")
+            if self.settings.cache != "exact" and not str(self.settings.embedder).startswith("openai:"):
+                self.services.embedder.load()
+                self.services.embedder.calibration()
+
+    def check(self) -> None:
+        """Raises `StoreError` or `ModelError` if the store or the embedder is failing. It calls no model."""
+        self.services.store.sessions.find("default", "check")
+        if problem := self.services.embedder.problem():
+            raise ModelError(problem)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Finish the background work, and let go of the store. Model calls are given up after `timeout`."""
+        self.services.close(timeout)
 
     def __enter__(self) -> Self:
         return self

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from hafiza.context.recall.source import RecallSource
+from hafiza.context.source import ContextSource, Retrieval
 from hafiza.core.background import Background
 from hafiza.embedding.embedders import open_embedder
 from hafiza.models.chat import open_chat_model
 from hafiza.models.protocols import ChatModel
+from hafiza.sessions.budget import Budget
+from hafiza.sessions.caller import Caller
+from hafiza.sessions.history import History
 from hafiza.sessions.summaries import Summariser
 from hafiza.sessions.template import Template
 from hafiza.settings import Settings
 from hafiza.stores import open_store
-from hafiza.turn.state import Advisor
+from hafiza.stores.protocols.sessions import SessionKey
+from hafiza.text.tokens import tokenizer_for
+from hafiza.turn.advisors import Advisors
+from hafiza.turn.state import Advisor, Request
 
 if TYPE_CHECKING:
     from hafiza.cache.cache import Cache
+    from hafiza.context.recall.recall import Recall
     from hafiza.documents.library import Documents
+    from hafiza.documents.search import DocumentSearch
+    from hafiza.search.indexer import Indexer
+    from hafiza.search.pool import Pool
     from hafiza.turn.pipeline import Pipeline
-    from hafiza.turn.searches import Searches
 
 _PURGE_EVERY_SECONDS = 600
 _PURGE_DELAY_SECONDS = 5
@@ -32,7 +43,7 @@ class Services:
     def __init__(self, settings: Settings, template: Template, advisors: Sequence[Advisor]) -> None:
         self.settings = settings
         self.template = template if settings.system is None else replace(template, system=settings.system)
-        self.advisors = advisors
+        self.advisors = Advisors(advisors)
         self.model = None if settings.model is None else self.chat_model(settings.model, settings.model_id)
         self.embedder = open_embedder(
             settings.embedder,
@@ -48,7 +59,10 @@ class Services:
             self.judge = open_judge(settings.judge, settings.judge_calls_per_day, self.chat_model)
         self.background = Background()
         self.store = open_store(settings.db, hot=settings.hot, replica=settings.replica)
-        self.summariser = Summariser(self.store.sessions, self.template, self.background)
+        self.summariser = Summariser(
+            self.store.sessions, self.template, self.background, self.model, settings.parameters
+        )
+        self.recall_source = RecallSource(lambda: self.recall)
         self._next_purge = 0.0
 
     def chat_model(self, spec: object, identity: str | None = None) -> ChatModel:
@@ -68,32 +82,89 @@ class Services:
         return Cache(self.store.cache, self.embedder, self.settings, self.background, self.tidy, self.judge)
 
     @cached_property
-    def searches(self) -> Searches:
-        from hafiza.turn.searches import Searches
+    def indexer(self) -> Indexer:
+        from hafiza.search.indexer import Indexer
 
-        named = not callable(self.settings.embedder) or self.settings.embedder_id is not None
-        return Searches(self.store, self.embedder, self.background, saves=named)
+        return Indexer(self.embedder)
+
+    @cached_property
+    def pool(self) -> Pool:
+        from hafiza.search.pool import Pool
+
+        return Pool()
+
+    @cached_property
+    def recall(self) -> Recall:
+        from hafiza.context.recall.index import SessionIndexes
+        from hafiza.context.recall.recall import Recall
+
+        sessions = self.store.sessions
+        return Recall(
+            sessions,
+            SessionIndexes(sessions, self.indexer, self.pool, self.background, saves=self.embedder.is_named),
+        )
+
+    @cached_property
+    def document_search(self) -> DocumentSearch:
+        from hafiza.documents.search import DocumentSearch
+
+        return DocumentSearch(self.store.documents, self.indexer, self.pool)
 
     @cached_property
     def documents(self) -> Documents:
         from hafiza.documents.library import Documents
 
-        return Documents(self.store.documents, self.searches.indexer, self.searches.documents)
+        return Documents(self.store.documents, self.indexer, self.document_search)
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        from hafiza.turn.caching import CacheAdvisor
+        from hafiza.context.documents import DocumentSource
+        from hafiza.turn.logbook import Logbook
         from hafiza.turn.pipeline import Pipeline
-        from hafiza.turn.prompting import LogAdvisor, PromptAdvisor
-        from hafiza.turn.retrieval import Retrieval
+        from hafiza.turn.prompting import Prompter
 
-        retrieval = Retrieval(self.store, lambda: self.searches)
+        sources: list[ContextSource] = [self.recall_source]
+        if self.store.keeps_documents:
+            sources.insert(0, DocumentSource(self.store.documents, lambda: self.document_search))
         return Pipeline(
             self.advisors,
-            LogAdvisor(self.store.sessions, retrieval, self.tidy),
-            CacheAdvisor(lambda: self.cache, self.template) if self.store.is_sql else None,
-            PromptAdvisor(self.template, retrieval, self.summariser, self.model),
+            Logbook(self.store.sessions, self.template.system, self.appended),
+            Prompter(sources, lambda: self.indexer),
+            (lambda: self.cache) if self.store.keeps_cache else None,
+            self.template,
+            self.summariser,
         )
+
+    def request(
+        self,
+        caller: Caller,
+        budget: int | None,
+        model: ChatModel | None,
+        parameters: Mapping[str, Any] | None,
+        **fields: Any,
+    ) -> Request:
+        """A turn's request, with the settings for whatever it leaves out."""
+        settings = self.settings
+        return Request(
+            caller=caller,
+            budget=Budget.given(settings.budget if budget is None else budget, settings.shorten),
+            model=model or self.model,
+            parameters={**settings.parameters, **(parameters or {})},
+            **fields,
+        )
+
+    def retrieval(self, caller: Caller, session: SessionKey | None) -> Retrieval:
+        """For a search of earlier messages outside a turn."""
+        head = self.store.sessions.head(session) if session else None
+        tokenizer = tokenizer_for(self.model.name if self.model else None)
+        return Retrieval(
+            caller, session, History(head[0] if head else None), True, tokenizer, lambda: self.indexer
+        )
+
+    def appended(self, caller: Caller, session: SessionKey) -> None:
+        """Called after every write of messages, to start what follows from it."""
+        if caller.ttl:
+            self.tidy()
 
     def tidy(self) -> None:
         """Called after writing something that expires: now and then, remove what has."""
@@ -107,11 +178,14 @@ class Services:
             from hafiza.cache.verifier import forget
 
             forget()
-        if "searches" in vars(self):
-            self.searches.erase(tenant, user)
+        if "pool" in vars(self):
+            from hafiza.text.terms import forget_words
 
-    def close(self) -> None:
-        self.background.close()
+            self.pool.erase(tenant, user)
+            forget_words()
+
+    def close(self, timeout: float | None) -> None:
+        self.background.close(timeout)
         self.store.close()
         self.embedder.close()
         if self.model:

@@ -49,7 +49,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     embedder: Annotated[Any, Meta(description="A hub id, a folder, or openai:<name>.")] = None
     embedder_id: Annotated[str | None, Meta(description="The name of a callable embedder.")] = None
 
-    budget: Annotated[int, Meta(ge=1, description="The most tokens in a prompt.")] = 3000
+    budget: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(
+            description="The most tokens in a prompt. Without it, a turn goes whole, with 3,000 of context."
+        ),
+    ] = None
+    shorten: Annotated[
+        bool, Meta(description="Cut a turn that cannot fit the budget, and do not refuse it.")
+    ] = False
     system: Annotated[str | None, Meta(description="The system prompt, in place of the template's.")] = None
     recall: Annotated[Reach, Meta(description="Where a turn looks for older messages.")] = "session"
 

@@ -18,7 +18,6 @@ from openai import AsyncOpenAI, NotFoundError
 
 import hafiza
 from hafiza.integrations.agents import HafizaSession
-from hafiza.integrations.agents.fitting import fitted
 from hafiza.text.tokens import tokenizer_for
 from tests.fakes import assistant, user
 from tests.upstream import Reply, tool_call

@@ -73,12 +73,14 @@ def _flag(name: str, shown: bool) -> Callable[[Command], Command]:
     """Every flag is read as text, as a variable is, so that `Settings` alone says what is valid."""
     kind, *notes = get_args(Settings.__annotations__[name])
     help = " ".join(meta.description for meta in notes if meta.description)
-    if isinstance(default := getattr(_DEFAULTS, name), str | int | float):
+    if isinstance(default := getattr(_DEFAULTS, name), str | int | float) and kind is not bool:
         help += f"  [default: {default}]"
+    if kind is bool:
+        return click.option("--" + name, is_flag=True, default=None, help=help, hidden=not shown)
     if get_origin(kind) is Literal:
         metavar = "|".join(get_args(kind))
     else:
-        metavar = "JSON" if isinstance(default, dict) else "N" if isinstance(default, int | float) else "TEXT"
+        metavar = "JSON" if isinstance(default, dict) else "N" if isinstance(default, int | float) or name == "budget" else "TEXT"
     return click.option("--" + name.replace("_", "-"), metavar=metavar, help=help, hidden=not shown)
 
 

@@ -1,21 +1,43 @@
 """Work that a reply does not wait for: summaries, indexing, evidence and counters."""
 
 import atexit
+import heapq
 import logging
-import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
+from itertools import count
 
+from hafiza.core.forks import PerProcess
 from hafiza.errors import HafizaError
 
 log = logging.getLogger("hafiza")
 
-_MAX_THREADS = 6
-_MAX_MODEL_JOBS = 4
 _IDLE_SECONDS = 2.0
 _EXIT_SECONDS = 3.0
+_MOST_SUMMARIES_WAITING = 1000
+
+
+class _Queue:
+    """One kind of work, with threads of its own, so that no kind waits behind another."""
+
+    def __init__(self, threads: int, lock: threading.Lock) -> None:
+        self.most_threads, self.threads = threads, 0
+        self.changed = threading.Condition(lock)
+        self.waiting: dict[Hashable, tuple[Callable[[], object], float]] = {}
+        self.due: list[tuple[float, int, Hashable]] = []
+        """A heap of the waiting jobs whose key is not running."""
+        self.running: set[Hashable] = set()
+
+
+class _Queues:
+    def __init__(self) -> None:
+        lock = threading.Lock()
+        self.finished = threading.Condition(lock)
+        self.quick, self.slow, self.summaries = self.all = [_Queue(threads, lock) for threads in (3, 4, 4)]
+        self.draining = 0
+        self.order = count()
 
 
 class Background:
@@ -25,97 +47,111 @@ class Background:
     """
 
     def __init__(self) -> None:
-        self._reset()
-        self._closed = False
+        self._queues = PerProcess(_Queues)
+        self.closed = False
+        """A long job should look at this between its steps."""
         _instances.add(self)
-
-    def _reset(self) -> None:
-        self._changed = threading.Condition()
-        self._waiting: dict[Hashable, tuple[Callable[[], object], float, bool]] = {}
-        self._running: dict[Hashable, bool] = {}
-        self._threads = 0
-        self._draining = 0
 
     def submit(
         self, key: Hashable, job: Callable[[], object], *, delay: float = 0, slow: bool = False
     ) -> None:
-        """Run `job` after `delay` seconds. A `slow` job calls a model; some threads are kept from those."""
-        with self._changed:
-            if self._closed:
-                return
-            if earlier := self._waiting.get(key):
-                self._waiting[key] = (job, earlier[1], slow)
-                return
-            self._waiting[key] = (job, time.monotonic() + delay, slow)
-            if self._threads < min(len(self._waiting) + len(self._running), _MAX_THREADS):
-                self._threads += 1
-                threading.Thread(target=self._work, name="hafiza-background", daemon=True).start()
-            self._changed.notify_all()
+        """Run `job` after `delay` seconds. A `slow` job calls a model."""
+        queues = self._queues.get()
+        self._add(queues, queues.slow if slow else queues.quick, key, job, delay)
 
-    def drain(self, timeout: float | None = None) -> None:
+    def submit_summary(self, key: Hashable, job: Callable[[], object]) -> None:
+        """Past a backlog it is dropped, since the session's next turn asks again."""
+        queues = self._queues.get()
+        if len(queues.summaries.waiting) < _MOST_SUMMARIES_WAITING:
+            self._add(queues, queues.summaries, key, job, 0)
+
+    def drain(self) -> None:
         """Run delayed jobs now, and wait until none is left."""
-        with self._changed:
-            self._draining += 1
-            self._changed.notify_all()
+        queues = self._queues.get()
+        self._wait(queues, queues.all, None)
+
+    def close(self, timeout: float | None = None) -> None:
+        """With a `timeout`, model calls that are left after so many seconds are given up."""
+        queues = self._queues.get()
+        self._wait(queues, queues.all, timeout)
+        self.closed = True
+        with queues.finished:
+            for queue in (queues.slow, queues.summaries):
+                queue.waiting.clear()
+                queue.due.clear()
+        # A thread that is inside native code when the interpreter ends can abort the process.
+        self._wait(queues, [queues.quick], _EXIT_SECONDS)
+
+    def _wait(self, queues: _Queues, awaited: list[_Queue], timeout: float | None) -> None:
+        with queues.finished:
+            queues.draining += 1
+            for queue in queues.all:
+                queue.changed.notify_all()
             try:
-                self._changed.wait_for(lambda: not self._waiting and not self._running, timeout)
+                queues.finished.wait_for(
+                    lambda: not any(one.waiting or one.running for one in awaited), timeout
+                )
             finally:
-                self._draining -= 1
+                queues.draining -= 1
 
-    def close(self) -> None:
-        self.drain()
-        self._closed = True
+    def _add(
+        self, queues: _Queues, queue: _Queue, key: Hashable, job: Callable[[], object], delay: float
+    ) -> None:
+        with queue.changed:
+            if self.closed:
+                return
+            if earlier := queue.waiting.get(key):
+                queue.waiting[key] = job, earlier[1]
+                return
+            queue.waiting[key] = job, (due := time.monotonic() + delay)
+            if key in queue.running:
+                return
+            heapq.heappush(queue.due, (due, next(queues.order), key))
+            if queue.threads < min(len(queue.due) + len(queue.running), queue.most_threads):
+                queue.threads += 1
+                threading.Thread(
+                    target=_work, args=(queues, queue), name="hafiza-background", daemon=True
+                ).start()
+            queue.changed.notify()
 
-    def _work(self) -> None:
-        while (taken := self._take()) is not None:
-            key, job = taken
-            try:
-                job()
-            except HafizaError as error:
-                log.warning("background work failed: %s", error)
-            except Exception:
-                log.exception("background work failed")
-            finally:
-                with self._changed:
-                    del self._running[key]
-                    self._changed.notify_all()
 
-    def _take(self) -> tuple[Hashable, Callable[[], object]] | None:
-        with self._changed:
-            while self._waiting or self._changed.wait(_IDLE_SECONDS) or self._waiting:
-                now, pause = time.monotonic(), _IDLE_SECONDS
-                busy = sum(self._running.values()) >= _MAX_MODEL_JOBS
-                for key, (job, due, slow) in self._waiting.items():
-                    if key in self._running or (slow and busy):
-                        continue
-                    if due <= now or self._draining:
-                        del self._waiting[key]
-                        self._running[key] = slow
-                        return key, job
-                    pause = min(pause, due - now)
-                if self._waiting:
-                    self._changed.wait(pause)
-            self._threads -= 1
-            return None
+def _work(queues: _Queues, queue: _Queue) -> None:
+    while (taken := _take(queues, queue)) is not None:
+        key, job = taken
+        try:
+            job()
+        except HafizaError as error:
+            log.warning("background work failed: %s", error)
+        except Exception:
+            log.exception("background work failed")
+        finally:
+            with queue.changed:
+                queue.running.remove(key)
+                if again := queue.waiting.get(key):
+                    heapq.heappush(queue.due, (again[1], next(queues.order), key))
+                queues.finished.notify_all()
 
-    def _exit(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._waiting = {key: job for key, job in self._waiting.items() if not job[2]}
-            self._draining += 1
-            self._changed.notify_all()
-            # A thread that is inside native code when the interpreter ends can abort the process.
-            self._changed.wait_for(lambda: not self._waiting and all(self._running.values()), _EXIT_SECONDS)
+
+def _take(queues: _Queues, queue: _Queue) -> tuple[Hashable, Callable[[], object]] | None:
+    with queue.changed:
+        while queue.due or queue.changed.wait(_IDLE_SECONDS) or queue.due:
+            if not queue.due:
+                continue
+            if (pause := queue.due[0][0] - time.monotonic()) > 0 and not queues.draining:
+                queue.changed.wait(pause)
+                continue
+            key = heapq.heappop(queue.due)[2]
+            queue.running.add(key)
+            queue.changed.notify()  # another thread now watches the next job's time
+            return key, queue.waiting.pop(key)[0]
+        queue.threads -= 1
+        return None
 
 
 _instances: weakref.WeakSet[Background] = weakref.WeakSet()
 
 
-def _each(action: Callable[[Background], None]) -> None:
+@atexit.register
+def _exit() -> None:
     for background in list(_instances):
-        action(background)
-
-
-atexit.register(_each, Background._exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _each(Background._reset))
+        background.close(timeout=0)

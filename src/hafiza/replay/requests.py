@@ -8,7 +8,7 @@ from hafiza.core.messages import INSTRUCTING_ROLES, Message, sendable, text_of
 from hafiza.models.protocols import Completion
 from hafiza.text.tokens import tokenizer_for
 from hafiza.transfer.stage import Stage
-from hafiza.turn.caching import is_complete
+from hafiza.protocols.completion import is_whole_answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ def requests(stage: Stage, *, standalone: bool, shared: bool) -> Iterator[Reques
             media = [part for part in media if part.keys() != {"type", "text"}]
             request = Request(
                 question=text_of(asked),
-                answer=text_of(message) if is_complete(Completion(message)) else "",
+                answer=text_of(message) if is_whole_answer(Completion(message)) else "",
                 tenant=chat.tenant or "default",
                 user=None if shared else chat.user,
                 context=digest(state.context, media) if media else state.context,

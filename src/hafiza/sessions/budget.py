@@ -1,26 +1,43 @@
 """Fitting a conversation into a token budget. Nothing here reads or writes anything.
 
 `plan` settles what must be sent and how many tokens are spare; the caller retrieves that much, and
-`assemble` puts it all in order: system, summary, recent messages, retrieved text, the question.
+`assemble` puts it all in order: system, facts, summary, recent messages, retrieved text, the question.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from hafiza.core.messages import RESULT_ROLES, Message, sendable, text_of
+from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, sendable, text_of
 from hafiza.errors import InvalidInput, OverBudget
+from hafiza.sessions.alternation import ACKNOWLEDGEMENT, alternating
 from hafiza.sessions.groups import Group, Logged, groups, newest_that_fit, shortened, total
 from hafiza.sessions.history import History
 from hafiza.sessions.template import quoted
 from hafiza.text.tokens import REPLY_OVERHEAD, Tokenizer
 
+T = TypeVar("T")
+
+DEFAULT_TOKENS = 3000
 SUMMARY_LABEL = "summary of the earlier conversation"
+
+
+class Budget(NamedTuple):
+    """A `hard` budget bounds the whole prompt. The default bounds only what Hafiza adds to a turn."""
+
+    tokens: int = DEFAULT_TOKENS
+    hard: bool = False
+    shorten: bool = False
+    """Whether a turn that cannot fit is shortened, and not refused."""
+
+    @staticmethod
+    def given(tokens: int | None, shorten: bool = False) -> "Budget":
+        return Budget() if tokens is None else Budget(tokens, True, shorten)
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`name` is system, tools, summary, recent, recalled, passages or question."""
+    """`name` is system, tools, facts, summary, recent, recalled, passages or question."""
 
     name: str
     messages: list[Message]
@@ -35,19 +52,34 @@ class Context:
     tokens: int
     parts: list[Part] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)
+    """The documents that it quotes."""
+    groups: list[Group] = field(default_factory=list, repr=False)
+    """The same messages, each tool call with its results, and with where they are in the log."""
+
+    @property
+    def shortened(self) -> list[int]:
+        """The places in `messages` of those that are cut short."""
+        flags = (group.shortened for group in self.groups for _ in group.messages)
+        return [place for place, is_cut in enumerate(flags) if is_cut]
 
 
 @dataclass(frozen=True, slots=True)
 class Retrieved:
-    """What fills a plan's spare tokens. `seqs` are this session's messages among it."""
+    """What one source adds to a prompt."""
 
-    parts: list[Part] = field(default_factory=list)
+    part: Part
     seqs: frozenset[int] = frozenset()
-    sources: list[str] = field(default_factory=list)
+    """This session's messages among it."""
+    sources: Sequence[str] = ()
+    """The documents among it."""
+    said: Sequence[str] = ()
+    """The user's own words among it, by which the cache tells whether it bears on the question."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    system: list[Group]
+    tools: int
     opening: list[Part]
     earlier: list[Group]
     recent: list[Group]
@@ -56,6 +88,8 @@ class Plan:
     """The tokens for recent messages and retrieved text together."""
     hides: bool
     """Whether the session has messages that the prompt does not show."""
+    limit: int
+    """The most tokens in the whole prompt."""
 
     @property
     def spare(self) -> int:
@@ -63,7 +97,8 @@ class Plan:
 
     @property
     def question(self) -> str:
-        return text_of(self.current[0].messages[0]) if self.current else ""
+        asked = (group for group in reversed(self.current) if group.role == "user")
+        return text_of(next(asked, self.current[0]).messages[0]) if self.current else ""
 
     @property
     def oldest_shown(self) -> int | None:
@@ -74,100 +109,146 @@ def plan(
     history: History,
     incoming: Sequence[Message],
     *,
-    system: str | None,
-    default_system: str,
+    system: Message | None,
     parameters: Mapping[str, Any],
-    budget: int,
+    budget: Budget,
     tokenizer: Tokenizer,
+    standing: Sequence[Part] = (),
     recalls: bool = True,
     retrieves: bool = False,
 ) -> Plan:
-    """`recalls`: hidden messages could be brought back. `retrieves`: there is other text to draw on."""
-    first_new = history.end
-    log = [*history.recent, *(Logged(seq, 0, message) for seq, message in enumerate(incoming, first_new))]
-    everything = groups(log, tokenizer)
-    if (
-        incoming
-        and incoming[-1]["role"] in RESULT_ROLES
-        and not (everything and everything[-1].messages[-1] == sendable(incoming[-1]))
-    ):
-        raise InvalidInput("a tool result must follow the assistant message that holds its call")
-    start = next(
-        (i for i in reversed(range(len(everything))) if everything[i].role == "user"),
-        max(len(everything) - 1, 0),
-    )
-    earlier, current = everything[:start], everything[start:]
+    """`recalls`: hidden messages could be brought back. `retrieves`: there is other text to draw on.
 
+    `standing` is text that opens every prompt, if there is room for it.
+    """
+    log = [*history.recent, *(Logged(seq, 0, message) for seq, message in enumerate(incoming, history.end))]
+    start = _start_of_turn(log, history.end)
+    # With no new question, the last turn may be one that has been answered.
+    is_open = bool(incoming) or bool(log and log[-1].message["role"] != "assistant")
+    earlier, current = groups(log[:start], tokenizer), groups(log[start:], tokenizer, current=is_open)
+    last = sendable(incoming[-1]) if incoming else None
+    if last and last["role"] in RESULT_ROLES and not (current and current[-1].messages[-1] == last):
+        raise InvalidInput("a tool result must follow the assistant message that holds its call")
+
+    instructions = groups([Logged(0, 0, system)] if system else [], tokenizer)
     tools = tokenizer.definitions(parameters)
-    asked = (
-        current[0].tokens if current and current[0].first >= first_new and current[0].role == "user" else 0
-    )
-    room = budget - REPLY_OVERHEAD - tools
-    opening = [
-        _system(history, system, default_system, min(room - asked, room * 2 // 3), tokenizer),
-        Part("tools", [], tools),
-    ]
-    room -= opening[0].tokens
-    fitted = _current(current, room, asked > 0, tokenizer) if asked <= room else []
-    if room < 0 or (incoming and current and not (fitted and fitted[-1].last == current[-1].last)):
+    given = REPLY_OVERHEAD + tools + total(instructions)
+    limit = budget.tokens if budget.hard else budget.tokens + given + total(current) * is_open
+    room = limit - given
+    if current and current[0].role == "assistant":
+        room -= tokenizer.message(ACKNOWLEDGEMENT)
+    fitted = current
+    if total(current) > room and (budget.shorten or not is_open):
+        fitted = _shortened_turn(current, room, tokenizer)
+    if total(fitted) > room or (is_open and current and not (fitted and fitted[-1].last == current[-1].last)):
         raise OverBudget(
-            f"the question ({total(current)} tokens), system prompt ({opening[0].tokens}) "
-            f"and tools ({tools}) do not fit the budget of {budget} tokens: shorten them or raise it"
+            f"the question with its tool results ({total(current)} tokens), system prompt "
+            f"({total(instructions)}) and tools ({tools}) do not fit the budget of {budget.tokens} tokens: "
+            "raise the budget, or give none" + ("" if budget.shorten else ", or set shorten")
         )
     room -= total(fitted)
 
+    opening = []
+    for part in standing:
+        if part.tokens and cost(part, tokenizer) <= room // 2:
+            opening.append(part)
+            room -= cost(part, tokenizer)
+    hides = not history.is_whole or total(earlier) > room or len(fitted) < len(current)
+    half = room // 2
     if history.summary:
         opening.append(_summary(history.summary.text, room // 3, tokenizer))
-    hides = not history.is_whole or total(earlier) > room or len(fitted) < len(current)
-    shared = retrieves or (hides and recalls)
-    summary_tokens = opening[-1].tokens if history.summary else 0
-    recent = newest_that_fit(earlier, room // 2 if shared else room - summary_tokens, tokenizer)
-    return Plan(opening, earlier, recent, fitted, room - summary_tokens, hides or len(recent) < len(earlier))
+        room -= cost(opening[-1], tokenizer)
+    recent = newest_that_fit(earlier, half if retrieves or (hides and recalls) else room, tokenizer)
+    hides = hides or len(recent) < len(earlier)
+    return Plan(instructions, tools, opening, earlier, recent, fitted, room, hides, limit)
 
 
-def assemble(plan: Plan, retrieved: Retrieved, tokenizer: Tokenizer) -> Context:
+def assemble(plan: Plan, retrieved: Sequence[Retrieved], tokenizer: Tokenizer) -> Context:
     """What retrieval left unused goes to more of the recent messages."""
-    room = plan.room - sum(part.tokens for part in retrieved.parts)
-    repeated = max(retrieved.seqs, default=0)
-    widened = newest_that_fit([group for group in plan.earlier if group.first > repeated], room, tokenizer)
-    recent = widened if len(widened) >= len(plan.recent) or total(plan.recent) > room else plan.recent
-    question = _part("question", plan.current)
-    parts = [
-        *plan.opening,
-        _part("recent", recent),
-        *retrieved.parts,
-        Part("question", question.messages, question.tokens + REPLY_OVERHEAD),
+    room = plan.room - sum(cost(found.part, tokenizer) for found in retrieved)
+    repeated = max((seq for found in retrieved for seq in found.seqs), default=0)
+    unrepeated = [group for group in plan.earlier if group.first > repeated]
+    while True:
+        recent = newest_that_fit(unrepeated, room, tokenizer)
+        if len(recent) < len(plan.recent) and total(plan.recent) <= room:
+            recent = plan.recent
+        context = _in_order(plan, recent, retrieved, tokenizer)
+        if context.tokens <= plan.limit or not recent:
+            return context
+        # Messages that only keep the turns alternating took the rest.
+        room = total(recent) - (context.tokens - plan.limit)
+
+
+def cost(part: Part, tokenizer: Tokenizer) -> int:
+    """What quoted text takes of the budget, with the message that follows it."""
+    return part.tokens and part.tokens + tokenizer.message(ACKNOWLEDGEMENT)
+
+
+def fitted(
+    name: str, items: list[T], render: Callable[[list[T]], Message], room: int, tokenizer: Tokenizer
+) -> tuple[Part, list[T]]:
+    """One message of as many items as fit, by its real count. The last are dropped first."""
+    while items:
+        message = render(items)
+        if (tokens := tokenizer.message(message)) <= room:
+            return Part(name, [message], tokens), items
+        items = items[: min(len(items) - 1, max(len(items) * room // tokens, 1))]
+    return Part(name, [], 0), []
+
+
+def _in_order(
+    plan: Plan, recent: list[Group], retrieved: Sequence[Retrieved], tokenizer: Tokenizer
+) -> Context:
+    def quotations(parts: Sequence[Part]) -> list[tuple[str, Group]]:
+        return [(one.name, Group(0, 0, one.messages, one.tokens, quoted=True)) for one in parts if one.tokens]
+
+    named = [
+        *(("system", group) for group in plan.system),
+        *quotations(plan.opening),
+        *(("recent", group) for group in recent),
+        *quotations([found.part for found in retrieved]),
+        *(("question", group) for group in plan.current),
     ]
-    parts = [part for part in parts if part.tokens]
+    members: dict[str, list[Group]] = {"system": [], "tools": []}
+    for name, group in alternating(named, tokenizer):
+        members.setdefault(name, []).append(group)
+    members.setdefault("question", [])
+    unseen = {"tools": plan.tools, "question": REPLY_OVERHEAD}
+    parts = [
+        Part(name, [message for group in of_part for message in group.messages], tokens)
+        for name, of_part in members.items()
+        if (tokens := total(of_part) + unseen.get(name, 0))
+    ]
     return Context(
         [message for part in parts for message in part.messages],
         sum(part.tokens for part in parts),
         parts,
-        retrieved.sources,
+        [document for found in retrieved for document in found.sources],
+        [group for of_part in members.values() for group in of_part],
     )
 
 
-def _part(name: str, members: Sequence[Group]) -> Part:
-    return Part(name, [message for group in members for message in group.messages], total(members))
+def _start_of_turn(log: Sequence[Logged], first_new: int) -> int:
+    """The last question, with any new messages that lead up to it, such as a pasted text."""
+    roles = [item.message["role"] for item in log]
+    start = next((place for place in reversed(range(len(log))) if roles[place] == "user"), None)
+    if start is None:
+        spoken = (place for place in reversed(range(len(log))) if roles[place] not in RESULT_ROLES)
+        start = next(spoken, 0)
+        while start and log[start].message.get("tool_calls") and log[start - 1].message.get("tool_calls"):
+            start -= 1
+    while start and log[start - 1].seq >= first_new and roles[start - 1] in ("user", *INSTRUCTING_ROLES):
+        start -= 1
+    return start
 
 
-def _system(history: History, given: str | None, default: str, room: int, tokenizer: Tokenizer) -> Part:
-    if given is None and history.system:
-        stored = groups([Logged(0, 0, history.system)], tokenizer)
-        return _part("system", [fitted for one in stored if (fitted := shortened(one, room, tokenizer))])
-    text = default if given is None else given
-    return _part(
-        "system", groups([Logged(0, 0, {"role": "system", "content": text})] if text else [], tokenizer)
-    )
-
-
-def _current(current: list[Group], room: int, is_new: bool, tokenizer: Tokenizer) -> list[Group]:
-    """The last question and what has followed it. A new question is never shortened; tool results may be."""
-    if total(current) <= room:
-        return current
+def _shortened_turn(current: list[Group], room: int, tokenizer: Tokenizer) -> list[Group]:
+    """The question, and the newest of what has followed it. The question is cut only if it is the bulk."""
+    if not current:
+        return []
     opener, *rest = current
-    fitted = opener if is_new else shortened(opener, room // 2 if rest else room, tokenizer)
-    return [fitted, *newest_that_fit(rest, room - fitted.tokens, tokenizer)] if fitted else []
+    kept = shortened(opener, max(room - total(rest), room // 2), tokenizer)
+    return [kept, *newest_that_fit(rest, room - kept.tokens, tokenizer)] if kept else []
 
 
 def _summary(text: str, room: int, tokenizer: Tokenizer) -> Part:

@@ -1,12 +1,14 @@
 """The units in which a conversation may be cut: a message, or a tool call with all of its results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hafiza.core.json import dumps, from_bytes
 from hafiza.core.messages import RESULT_ROLES, Message, is_media, part_text, sendable, text_of
-from hafiza.text.tokens import Tokenizer
+from hafiza.protocols.items import ITEM
+from hafiza.protocols.reasoning import as_sent
+from hafiza.text.tokens import MEDIA_TOKENS, Tokenizer
 
 _MARK = " […shortened]"
 _LEAST_TEXT_TOKENS = 8
@@ -24,6 +26,15 @@ class Group:
     last: int
     messages: list[Message]
     tokens: int
+    logged: Sequence[Message] = ()
+    """What the log holds of it, if nothing has been cut or left out."""
+    shortened: bool = False
+    quoted: bool = False
+    """Whether it is text that Hafiza quotes, and no part of the conversation."""
+
+    @staticmethod
+    def of(message: Message, tokenizer: Tokenizer) -> "Group":
+        return Group(0, 0, [message], tokenizer.message(message))
 
     @property
     def role(self) -> str:
@@ -31,11 +42,14 @@ class Group:
 
 
 def runs(log: Iterable[Logged]) -> Iterator[list[Logged]]:
-    """Each message with the results that directly follow it. Parallel calls may be a message each."""
+    """Each message with the results that directly follow it. One response may be several messages."""
     run: list[Logged] = []
     for item in log:
-        parallel = run and run[-1].message.get("tool_calls") and item.message.get("tool_calls")
-        if run and not parallel and item.message["role"] not in RESULT_ROLES:
+        if (
+            run
+            and item.message["role"] not in RESULT_ROLES
+            and not _one_response(run[-1].message, item.message)
+        ):
             yield run
             run = []
         run.append(item)
@@ -43,27 +57,53 @@ def runs(log: Iterable[Logged]) -> Iterator[list[Logged]]:
         yield run
 
 
-def groups(log: Iterable[Logged], tokenizer: Tokenizer) -> list[Group]:
-    """What can be sent. Providers refuse a call without its result and the reverse, so those are left out."""
-    whole = ((run, _paired([sendable(item.message) for item in run])) for run in runs(log))
-    return [
-        Group(run[0].seq, run[-1].seq, messages, tokenizer.messages(messages))
-        for run, messages in whole
-        if messages
-    ]
+def _one_response(first: Message, second: Message) -> bool:
+    """Parallel calls; or items, whose messages and calls are refused without their reasoning."""
+    return first["role"] == second["role"] == "assistant" and any(
+        first.get(name) and second.get(name) for name in ("tool_calls", ITEM)
+    )
+
+
+def groups(log: Iterable[Logged], tokenizer: Tokenizer, *, current: bool = False) -> list[Group]:
+    """What can be sent. Providers refuse a call without its result and the reverse, so those are left out.
+
+    `current` is for the turn that is being answered, whose reasoning goes back to the provider.
+    """
+    made = []
+    for run in runs(log):
+        whole = [item.message for item in run]
+        sent = [one for message in whole if (one := as_sent(sendable(message), current=current))]
+        if messages := sent and _paired(sent):
+            tokens = tokenizer.messages(messages) + sum(
+                _unseen(one[ITEM], tokenizer) for one in whole if isinstance(one.get(ITEM), dict)
+            )
+            is_whole = _links(messages) == _links(sent)
+            made.append(Group(run[0].seq, run[-1].seq, messages, tokens, whole if is_whole else ()))
+    return made
+
+
+def _links(messages: list[Message]) -> int:
+    return sum(len(one.get("tool_calls") or ()) + (one["role"] in RESULT_ROLES) for one in messages)
+
+
+def _unseen(item: Message, tokenizer: Tokenizer) -> int:
+    """The tokens of an item that its message does not show."""
+    held = item.get("content", item.get("output"))
+    if item.get("type") == "reasoning":
+        return tokenizer.count(from_bytes(dumps([item.get("summary"), held])))
+    parts = [item, *(one for one in (held if isinstance(held, list) else [held]) if isinstance(one, dict))]
+    return MEDIA_TOKENS * sum(is_media(one) or one.get("type") == "computer_screenshot" for one in parts)
 
 
 def _paired(run: list[Message]) -> list[Message]:
     head, *results = run
-    if head["role"] in RESULT_ROLES or (head["role"] == "assistant" and sum(map(bool, head.values())) == 1):
+    if head["role"] in RESULT_ROLES:
         return []
-    if parallel := [message for message in results if message["role"] not in RESULT_ROLES]:
-        heads, results = [head, *parallel], results[len(parallel) :]
-        head = {
-            **head,
-            "content": "\n".join(filter(None, map(text_of, heads))) or None,
-            "tool_calls": [call for message in heads for call in message["tool_calls"]],
-        }
+    if others := [message for message in results if message["role"] not in RESULT_ROLES]:
+        heads, results = [head, *others], results[len(others) :]
+        head = {**head, "content": "\n".join(filter(None, map(text_of, heads))) or None}
+        if calls := [call for message in heads for call in message.get("tool_calls") or ()]:
+            head["tool_calls"] = calls
     if head.get("function_call") and results and results[0]["role"] == "function":
         return run[:2]
     if not head.get("tool_calls") and not head.get("function_call"):
@@ -85,7 +125,7 @@ def shortened(group: Group, tokens: int, tokenizer: Tokenizer) -> Group | None:
     while cap >= _LEAST_TEXT_TOKENS:
         messages = [_capped(message, cap, tokenizer) for message in messages]
         if (size := tokenizer.messages(messages)) <= tokens:
-            return Group(group.first, group.last, messages, size)
+            return Group(group.first, group.last, messages, size, shortened=True)
         cap = min(cap - 1, max(cap * tokens // size, cap // 2))
     return None
 
@@ -106,11 +146,7 @@ def _capped(message: Message, cap: int, tokenizer: Tokenizer) -> Message:
             "function": {**original["function"], "arguments": from_bytes(dumps({"shortened": True}))},
         }
 
-    kept: Message = {
-        key: message[key]
-        for key in ("role", "content", "name", "tool_call_id", "function_call")
-        if key in message
-    }
+    kept = dict(message)
     content = message.get("content")
     if isinstance(content, list):
         pieces = (f"[{part['type']}]" if is_media(part) else part_text(part) for part in content)

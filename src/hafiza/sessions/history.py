@@ -27,6 +27,10 @@ class History:
     """It holds only messages with numbers below this."""
 
     @property
+    def messages(self) -> list[Message]:
+        return [item.message for item in self.recent]
+
+    @property
     def is_whole(self) -> bool:
         return self.summary is None and not self.cut
 
@@ -47,29 +51,29 @@ def pages(store: SessionStore, key: SessionKey, after: int = 0) -> Iterator[Logg
 
 def _needs_earlier(recent: list[Logged]) -> bool:
     """A cut must not fall among a call's results, nor part a long run of calls from its question."""
-    return recent[0].message["role"] in RESULT_ROLES or (
-        len(recent) < _PAGE and all(item.message["role"] != "user" for item in recent)
+    last = recent[-1].message
+    in_tool_loop = last["role"] in RESULT_ROLES or last.get("tool_calls")
+    return recent[0].message["role"] in RESULT_ROLES or bool(
+        (in_tool_loop or len(recent) < _PAGE) and all(item.message["role"] != "user" for item in recent)
     )
 
 
-def load_opening(store: SessionStore, key: SessionKey) -> History:
-    """The system prompt that opens the log, and none of the conversation."""
-    if (head := store.head(key)) is None:
-        return History()
-    first = (item.message for item in logged(store.read(key, limit=1, as_of=head[0])))
-    return History(head[0], system=next((one for one in first if one["role"] in INSTRUCTING_ROLES), None))
+def _system(first: Sequence[Logged]) -> Message | None:
+    return first[0].message if first and first[0].message["role"] in INSTRUCTING_ROLES else None
 
 
 def load_history(
-    store: SessionStore, key: SessionKey, budget: int, tokenizer: Tokenizer, end: int | None = None
+    store: SessionStore, key: SessionKey, budget: int | None, tokenizer: Tokenizer, end: int | None = None
 ) -> History:
-    """With `end`, the history as it stood before the message with that number."""
+    """With `end`, as it stood before the message with that number. With no budget, only its system prompt."""
     if (head := store.head(key)) is None:
         return History()
     session, summary = head
     end = min(end or session.last_seq + 1, session.last_seq + 1)
     if summary and summary.through >= end:
         summary = next((one for one in reversed(store.summaries(key)) if one.through < end), None)
+    if budget is None:
+        return History(session, system=_system(logged(store.read(key, limit=1, as_of=session))))
     after = summary.through if summary else 0
     recent: list[Logged] = []
     before, page, tokens, cut = end, _FIRST_PAGE, 0, True
@@ -82,7 +86,7 @@ def load_history(
         tokens += sum(min(tokenizer.message(item.message), budget // _LARGE + 1) for item in earlier)
         before, page = earlier[0].seq, min(page * 2, _PAGE)
     first = logged(store.read(key, limit=1, as_of=session)) if summary or cut else recent[:1]
-    if not first or first[0].message["role"] not in INSTRUCTING_ROLES:
+    if (system := _system(first)) is None:
         return History(session, summary, None, recent, cut, end)
     rest = [item for item in recent if item.seq != first[0].seq]
-    return History(session, summary, first[0].message, rest, cut, end)
+    return History(session, summary, system, rest, cut, end)

@@ -1,142 +1,122 @@
 """The cache's part in a turn: what is looked up, and what is kept."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from hafiza.cache.cache import Cache, new_id
-from hafiza.cache.results import Hit
+from hafiza.cache.cache import Cache
+from hafiza.cache.evidence.personal import Personal, SharedAnswer
+from hafiza.cache.results import Hit, Miss
 from hafiza.core.background import log
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, sendable, text_of
 from hafiza.errors import StoreError
-from hafiza.models.protocols import Completion
+from hafiza.protocols.completion import is_whole_answer, kept_fields
+from hafiza.protocols.reasoning import answer_text
 from hafiza.sessions.template import Template
 from hafiza.stores.protocols.cache import Scope
-from hafiza.turn.state import CacheRequest, Turn
+from hafiza.stores.protocols.sessions import Appended
+from hafiza.turn.dependence import Dependence, asker, fingerprint, hashed_parts, runs_hosted_tools
+from hafiza.turn.state import NeedsModel, Request, Turn
 
-# Every other request field, known or not, is taken to shape the answer.
-_TRANSPORT = frozenset(
-    [
-        "stream",
-        "stream_options",
-        "metadata",
-        "store",
-        "service_tier",
-        "prompt_cache_key",
-        "prompt_cache_retention",
-        "prompt_cache_options",
-        "user",
-        "safety_identifier",
-    ]
-)
+_NOT_PLAIN_TEXT = ("response_format", "output_format", "modalities")
 
 
-def cache_request(turn: Turn, template: Template) -> CacheRequest | None:
-    """None when the turn does not end in a question, or depends on more than could ever be repeated."""
-    caller, history = turn.caller, turn.history
-    if (
-        caller.cache == "off"
-        or turn.model is None
-        or not turn.messages
-        or turn.messages[-1]["role"] != "user"
-    ):
-        return None
-    remembers = turn.session is not None and not turn.standalone
-    if remembers and (not history.is_whole or (caller.recall == "user" and caller.user)):
-        return None
-    *earlier, asked = map(sendable, turn.messages)
-    content = asked.get("content")
-    parts = [part for part in content if part.keys() != {"type", "text"}] if isinstance(content, list) else []
-    context: dict[str, Any] = {
-        "earlier": [*(sendable(item.message) for item in history.recent), *earlier],
-        "parameters": {
-            name: _canonical(value) for name, value in turn.parameters.items() if name not in _TRANSPORT
-        },
-        "fields": {name: value for name, value in asked.items() if name not in ("role", "content")},
-        "parts": content if parts else None,
-        "documents": turn.documents_version,
-    }
-    if turn.session is not None:
-        context["system"] = history.system or template.system if turn.system is None else turn.system
-        context["budget"] = turn.budget if context["earlier"] or turn.documents_version else None
-    scope = Scope(
-        tenant=caller.tenant,
-        security=caller.security,
-        application=caller.application,
-        domain=caller.domain,
-        model=_as_name(turn.model.name),
-        endpoint=_as_name(turn.model.identity),
-        template=template.name,
-        template_version=template.version,
-        source_version=caller.source_version,
+def uses_cache(turn: Turn) -> bool:
+    request = turn.request
+    return (
+        request.caller.cache != "off"
+        and request.model is not None
+        and turn.messages[-1]["role"] == "user"
+        and not runs_hosted_tools(request)
     )
-    fingerprint = {"turn": digest({name: value for name, value in context.items() if value})}
-    return CacheRequest(text_of(asked), scope, fingerprint, "exact" if parts else caller.cache)
 
 
-def _canonical(value: object) -> object:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+class TurnCache:
+    def __init__(
+        self,
+        cache: Callable[[], Cache],
+        template: Template,
+        answer_for_all: Callable[[Request, list[Message]], SharedAnswer | None],
+    ) -> None:
+        self._cache = cache
+        self._template = template
+        self._answer_for_all = answer_for_all
+
+    def arguments(self, turn: Turn, depends: Dependence) -> dict[str, Any] | None:
+        """What `lookup` and `store` are both given. None for a turn that nobody could ever repeat."""
+        request, caller, asked = turn.request, turn.caller, turn.messages[-1]
+        has_media = bool(depends.shared["parts"])
+        own = depends.whole and {"turn": fingerprint(depends.whole)}
+        common = {
+            "question": text_of(asked),
+            "scope": self._scope(request),
+            "user": caller.user,
+            "asker": asker(request),
+            "cache": "exact" if has_media and caller.cache == "semantic" else caller.cache,
+        }
+        if depends.follows_up or (has_media and depends.is_personal):
+            parts = hashed_parts(depends.whole or {})
+            return {**common, "context": own, "parts": parts, "embed": False} if own else None
+        common |= {"context": {"turn": fingerprint(depends.shared)}, "parts": hashed_parts(depends.shared)}
+        if not depends.is_personal:
+            return common
+        alone = [*depends.instructions, sendable(asked)]
+        person = digest(caller.user or common["asker"] or depends.tagged)
+        personal = Personal(
+            depends.tagged, depends.said, person, partial(self._answer_for_all, request, alone)
+        )
+        return {**common, "personal": personal, "own": own}
+
+    def look_up(self, turn: Turn, arguments: dict[str, Any]) -> Hit | Miss:
+        request, parameters = turn.request, turn.parameters
+        takes_text = (
+            not any(map(parameters.get, _NOT_PLAIN_TEXT))
+            and parameters.get("tool_choice") in (None, "auto", "none")
+            and "media" not in arguments["parts"]
+        )
+        return self._cache().lookup(
+            **arguments,
+            session=request.session and request.session.id,
+            refresh=request.refresh or turn.place.again,
+            max_age=request.max_age,
+            only_if_cached=request.only_if_cached,
+            approved=takes_text and arguments.get("embed", True),
+        )
+
+    def keep(self, turn: Turn, state: NeedsModel, origin: tuple[str, Appended] | None) -> str | None:
+        if state.lookup is None or not is_whole_answer(turn.answer):
+            return None
+        try:
+            return self._cache().store(
+                **state.lookup,
+                answer=answer_text(turn.answer.message),
+                sources=state.context.sources,
+                miss=state.miss,
+                origin=origin,
+                fields=kept_fields(turn.answer),
+                usage=turn.answer.usage,
+                supplied="\n".join(map(text_of, state.context.messages[:-1])),
+            )
+        except StoreError as error:  # the turn is logged, and its reply is owed
+            log.warning("an answer was not cached: %s", error)
+            return None
+
+    def _scope(self, request: Request) -> Scope:
+        caller, model = request.caller, request.model
+        assert model
+        return Scope(
+            tenant=caller.tenant,
+            security=caller.security,
+            application=caller.application,
+            domain=caller.domain,
+            model=_as_name(model.name),
+            endpoint=_as_name(model.identity),
+            template=self._template.name,
+            template_version=self._template.version,
+            source_version=caller.source_version,
+        )
 
 
 def _as_name(text: str) -> str:
     return text if 0 < len(text) <= 200 and text.isprintable() else digest(text)
-
-
-def is_complete(answer: Completion) -> bool:
-    """Whether the answer is text alone, which is all that a hit gives back, and the model finished it."""
-    message: Message = answer.message
-    beside_text = any(
-        message.get(name) for name in ("tool_calls", "function_call", "refusal", "audio", "annotations")
-    )
-    content = message.get("content")
-    only_text = isinstance(content, str) or all(part.get("type") == "text" for part in content or ())
-    return answer.finish_reason == "stop" and only_text and not beside_text
-
-
-class CacheAdvisor:
-    def __init__(self, cache: Callable[[], Cache], template: Template) -> None:
-        self._cache = cache
-        self._template = template
-
-    def before(self, turn: Turn) -> None:
-        request = turn.cache_request = cache_request(turn, self._template)
-        if request is None:
-            return
-        result = self._cache().lookup(
-            request.question,
-            request.scope,
-            context=request.context,
-            user=turn.caller.user,
-            cache=request.reuse,
-            session=turn.session.id if turn.session else None,
-            refresh=turn.refresh,
-        )
-        if isinstance(result, Hit):
-            turn.hit, turn.entry = result, result.entry
-        elif result.rule == "off":
-            turn.cache_request = None
-        else:
-            turn.miss, turn.entry = result, new_id()
-
-    def after(self, turn: Turn) -> None:
-        request, entry = turn.cache_request, turn.entry
-        if request is None or entry is None or turn.hit:
-            return
-        turn.entry = None
-        if not turn.keep or not is_complete(turn.answer) or (turn.appended and turn.appended.repeated):
-            return
-        try:
-            turn.entry = self._cache().store(
-                request.question,
-                text_of(turn.answer.message),
-                request.scope,
-                sources=turn.context.sources,
-                context=request.context,
-                user=turn.caller.user,
-                miss=turn.miss,
-                cache=request.reuse,
-                tokens=turn.answer.usage.total_tokens if turn.answer.usage else None,
-                origin=(entry, turn.appended) if turn.appended else None,
-            )
-        except StoreError as error:  # the turn is logged, and its reply is owed
-            log.warning("an answer was not cached: %s", error)

@@ -1,114 +1,96 @@
-"""The session's part in a turn: loading the history, building the prompt, and logging the result."""
+"""Building a turn's prompt from its history and the list of context sources."""
 
-import time
-from collections.abc import Callable
+from __future__ import annotations
 
-from hafiza.core.messages import encode, sendable
-from hafiza.models.protocols import ChatModel
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from hafiza.context.source import ContextSource, Retrieval
+from hafiza.core.messages import sendable
 from hafiza.sessions import budget
-from hafiza.sessions.budget import Context
-from hafiza.sessions.history import load_history, load_opening
-from hafiza.sessions.summaries import Room, Summariser
-from hafiza.sessions.template import Template
-from hafiza.stores.protocols.sessions import SessionStore
-from hafiza.text.tokens import Tokenizer, tokenizer_for
-from hafiza.turn.retrieval import Retrieval
+from hafiza.sessions.alternation import ACKNOWLEDGEMENT
+from hafiza.sessions.budget import Context, Retrieved
 from hafiza.turn.state import Turn
 
+if TYPE_CHECKING:
+    from hafiza.search.indexer import Indexer
 
-def tokenizer_of(turn: Turn) -> Tokenizer:
-    return tokenizer_for(turn.model.name if turn.model else None)
+
+class Prompt(NamedTuple):
+    context: Context
+    personal: Sequence[Retrieved] = ()
+    """What the personal sources added to it."""
 
 
-class LogAdvisor:
-    def __init__(self, store: SessionStore, retrieval: Retrieval, tidy: Callable[[], None]) -> None:
-        self._store = store
-        self._retrieval = retrieval
-        self._tidy = tidy
+class Prompter:
+    def __init__(self, sources: Sequence[ContextSource], indexer: Callable[[], Indexer]) -> None:
+        """The first source has the first call on the budget, and is quoted nearest the question."""
+        self._sources = sources
+        self._indexer = indexer
 
-    def before(self, turn: Turn) -> None:
-        if turn.session is None:
-            return
-        if turn.standalone:
-            turn.history = load_opening(self._store, turn.session)
-        else:
-            turn.history = load_history(
-                self._store, turn.session, turn.budget, tokenizer_of(turn), turn.before
-            )
-        # Read before any search, so that an answer is never filed under documents newer than it saw.
-        turn.documents_version = self._retrieval.documents_version(turn)
-
-    def begin(self, turn: Turn) -> None:
-        """A session's uid shows whether it was erased during a turn. A first turn needs this instead."""
-        if turn.session is not None and turn.history.session is None:
-            turn.begun = self._store.begin(turn.session)
-
-    def after(self, turn: Turn) -> None:
-        if turn.session is None:
-            return
-        now, session = time.time(), turn.history.session
-        turn.appended = self._store.append(
-            turn.session,
-            [(now, encode(message)) for message in (*turn.messages, turn.answer.message)],
-            ttl=turn.caller.ttl,
-            idempotency_key=turn.idempotency_key,
-            uid=session.uid if session else None,
-            entry=turn.entry,
-            scope=turn.caller.scope,
-            begun=turn.begun,
-            replacing=(session, turn.before) if turn.replaces and session and turn.before else None,
+    def retrieval(self, turn: Turn) -> Retrieval:
+        """Versions are read before any search, so that no answer is filed under text newer than it saw."""
+        request = turn.request
+        remembers = request.session is not None and not request.standalone
+        retrieval = Retrieval(
+            request.caller, request.session, turn.history, remembers, request.tokenizer, self._indexer
         )
-        if turn.caller.ttl:
-            self._tidy()
+        for source in self._sources:
+            if (remembers if source.personal else request.passages) and (
+                version := source.version(retrieval)
+            ):
+                retrieval.versions[source] = version
+        return retrieval
 
-
-class PromptAdvisor:
-    def __init__(
-        self, template: Template, retrieval: Retrieval, summariser: Summariser, model: ChatModel | None
-    ) -> None:
-        self._template = template
-        self._retrieval = retrieval
-        self._summariser = summariser
-        self._model = model
-
-    def before(self, turn: Turn) -> None:
-        if turn.hit:
-            return
-        if turn.session is None:
-            turn.context = Context([sendable(message) for message in turn.messages], 0)
-            return
-        tokenizer, caller = tokenizer_of(turn), turn.caller
+    def build(self, turn: Turn, retrieval: Retrieval) -> Prompt:
+        request, tokenizer = turn.request, retrieval.tokenizer
+        if request.session is None:
+            return Prompt(self._stateless(turn, retrieval))
+        standing = {
+            source: found
+            for source in retrieval.versions
+            if (found := source.standing(retrieval, request.budget.tokens)) and found.part.tokens
+        }
         plan = budget.plan(
             turn.history,
             turn.messages,
-            system=turn.system,
-            default_system=self._template.system,
-            parameters=turn.parameters,
-            budget=turn.budget,
+            system=turn.place.system,
+            parameters=request.parameters,
+            budget=request.budget,
             tokenizer=tokenizer,
-            recalls=caller.recall != "off",
-            retrieves=_retrieves(turn),
+            standing=[found.part for found in standing.values()],
+            recalls=request.caller.recall != "off",
+            retrieves=bool(retrieval.versions),
         )
-        turn.context = budget.assemble(plan, self._retrieval.retrieve(turn, plan, tokenizer), tokenizer)
+        retrieved = self._retrieve(retrieval, plan) if request.searches else {}
+        context = budget.assemble(plan, [*reversed(retrieved.values())], tokenizer)
+        return Prompt(
+            context, [found for source, found in (*standing.items(), *retrieved.items()) if source.personal]
+        )
 
-    def after(self, turn: Turn) -> None:
-        self.summarise(turn, answered=True)
+    def _retrieve(self, retrieval: Retrieval, plan: budget.Plan) -> dict[ContextSource, Retrieved]:
+        tokenizer, retrieved = retrieval.tokenizer, {}
+        room = plan.spare - tokenizer.message(ACKNOWLEDGEMENT)
+        for source in self._sources:
+            if (found := source.retrieve(retrieval, plan, max(room, 0))) and found.part.tokens:
+                retrieved[source] = found
+                room -= budget.cost(found.part, tokenizer)
+        return retrieved
 
-    def summarise(self, turn: Turn, *, answered: bool) -> None:
-        """Start a summary if the log, with this turn if it was answered, calls for one."""
-        model = self._model or turn.model
-        if turn.session is None or model is None:
-            return
-        fixed = sum(part.tokens for part in turn.context.parts if part.name in ("system", "tools"))
-        room = Room(turn.budget, turn.budget - fixed, _retrieves(turn))
-        if turn.standalone or turn.history.cut:
-            self._summariser.check(turn.session, model, room)
-            return
-        new = [*turn.messages, turn.answer.message] if answered else []
-        tokens = tokenizer_of(turn).messages([*(item.message for item in turn.history.recent), *new])
-        self._summariser.note(turn.session, model, room, tokens, turn.history.summary is not None)
-
-
-def _retrieves(turn: Turn) -> bool:
-    across_sessions = turn.caller.recall == "user" and turn.caller.user is not None and not turn.standalone
-    return turn.documents_version is not None or across_sessions
+    def _stateless(self, turn: Turn, retrieval: Retrieval) -> Context:
+        """The messages as they came, with any passages before the last question."""
+        messages = [sendable(message) for message in turn.messages]
+        asked = [place for place, message in enumerate(messages) if message["role"] == "user"]
+        if not (retrieval.versions and asked):
+            return Context(messages, 0)
+        plan = budget.plan(
+            turn.history,
+            messages[asked[-1] : asked[-1] + 1],
+            system=None,
+            parameters={},
+            budget=budget.Budget(turn.request.budget.tokens),
+            tokenizer=retrieval.tokenizer,
+        )
+        quoted = budget.assemble(plan, [*self._retrieve(retrieval, plan).values()], retrieval.tokenizer)
+        messages[asked[-1] : asked[-1] + 1] = quoted.messages
+        return Context(messages, 0, sources=quoted.sources)

@@ -1,14 +1,13 @@
 """The SDK's `Session` protocol, and the input filter that goes with it."""
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 from agents import (
-    Agent,
     AgentOutputSchema,
     AgentOutputSchemaBase,
-    FunctionTool,
     Handoff,
+    Model,
+    MultiProvider,
     RunContextWrapper,
     SessionSettings,
     TResponseInputItem,
@@ -18,18 +17,17 @@ from agents.memory import await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 from agents.run import CallModelData, ModelInputData
 
-from hafiza.aio import AsyncMemory, in_thread
-from hafiza.core.limits import MAX_COUNT, checked_count
-from hafiza.core.messages import sendable
-from hafiza.integrations.agents.fitting import fitted, questions
-from hafiza.integrations.agents.items import Item, as_items, as_message, is_message, readable
-from hafiza.integrations.either import blocking
+from hafiza.aio import AsyncMemory, blocking, in_thread
+from hafiza.core.limits import checked_count
+from hafiza.core.messages import Message
+from hafiza.integrations.agents.model import HafizaModel
+from hafiza.integrations.agents.turns import Fitted, definitions, fit
 from hafiza.memory import Memory
-from hafiza.sessions.budget import Part
-from hafiza.text.tokens import REPLY_OVERHEAD, tokenizer_for
-
-# How far back the input is compared with the log, to tell that they are the same conversation.
-_COMPARED = 32
+from hafiza.models.protocols import ChatModel
+from hafiza.protocols.completion import Completion, is_whole_answer
+from hafiza.protocols.items import Item, as_items, as_message
+from hafiza.protocols.reasoning import answer_text
+from hafiza.turn.state import Turn
 
 
 class HafizaSession:
@@ -46,8 +44,17 @@ class HafizaSession:
     ) -> None:
         self.session_id = session_id
         self.session_settings: SessionSettings | None = coerce_session_settings(session_settings or {})
-        self._session = blocking(memory).session(session_id, **options)
-        self._budget = memory.settings.budget if budget is None else checked_count("budget", budget, least=1)
+        self._memory = blocking(memory)
+        self._session = self._memory.session(session_id, **options)
+        self._uncached = self._memory.session(session_id, **{**options, "cache": "off"})
+        self._budget = None if budget is None else checked_count("budget", budget, least=1)
+        self._fitted: Fitted | None = None
+        self._answer: Completion | None = None
+
+    def model(self, model: Model | str) -> Model:
+        """The model with this session's turn around it: all that `input_filter` does, and the cache."""
+        wrapped = MultiProvider().get_model(model) if isinstance(model, str) else model
+        return HafizaModel(wrapped, self._prepare, self._answered)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The latest `limit` items, oldest first; by default as many as `session_settings` allows."""
@@ -60,8 +67,7 @@ class HafizaSession:
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """All or none. A caller that is cancelled waits until the write has settled."""
-        messages = [as_message(cast(Item, item)) for item in items]
-        await await_session_mutation(in_thread(self._session.append, *messages))
+        await await_session_mutation(in_thread(self._add, [as_message(cast(Item, item)) for item in items]))
 
     async def pop_item(self) -> TResponseInputItem | None:
         return cast(TResponseInputItem | None, await await_session_mutation(in_thread(self._pop)))
@@ -71,18 +77,67 @@ class HafizaSession:
         await await_session_mutation(in_thread(self._session.delete))
 
     async def input_filter(self, data: CallModelData[Any]) -> ModelInputData:
-        """A `call_model_input_filter` that applies the budget, summary and recall. It stores nothing."""
-        given, model = data.model_data, data.agent.model
-        if not given.input:
+        """A `call_model_input_filter` that applies advisors, the budget, summary and recall."""
+        given, agent = data.model_data, data.agent
+        if not given.input or isinstance(agent.model, HafizaModel):
             return given
-        items = await in_thread(
-            self._fit,
-            cast(list[Item], given.input),
-            given.instructions or "",
-            await _definitions(data.agent, data.context),
-            str(getattr(model, "model", model)),
+        output = agent.output_type
+        if not isinstance(output, AgentOutputSchemaBase | None):
+            output = AgentOutputSchema(output, strict_json_schema=False)
+        parameters = definitions(
+            await agent.get_all_tools(RunContextWrapper(data.context)),
+            [one if isinstance(one, Handoff) else handoff(one) for one in agent.handoffs],
+            output,
         )
-        return ModelInputData(cast(list[TResponseInputItem], items), given.instructions)
+        items = cast(list[Item], given.input)
+        self._answer, self._fitted = (
+            None,
+            await in_thread(
+                fit, self._uncached, items, given.instructions, budget=self._budget, parameters=parameters
+            ),
+        )
+        return ModelInputData(cast(list[TResponseInputItem], self._fitted.items), given.instructions)
+
+    async def _prepare(
+        self, items: list[Item], instructions: str | None, parameters: dict[str, Any], model: ChatModel
+    ) -> Fitted | None:
+        """None for an input that the filter has fitted already."""
+        self._answer = None
+        if not items or (
+            self._fitted and self._fitted.turn.caller.cache == "off" and self._fitted.items == items
+        ):
+            return None
+        session = self._uncached if "response_format" in parameters else self._session
+        self._fitted = await in_thread(
+            fit, session, items, instructions, budget=self._budget, parameters=parameters, model=model
+        )
+        return self._fitted
+
+    def _answered(self, answer: Completion) -> None:
+        self._answer = answer
+
+    def _add(self, messages: list[Message]) -> None:
+        if not messages:
+            return
+        # Only a run's input ends in a question, and that may repeat the history.
+        if messages[-1]["role"] == "user" and any(one["role"] == "assistant" for one in messages):
+            self._session.record([], question=messages)
+        elif turn := self._turn_answered_by(messages[-1]):
+            self._session.record(messages, answers=turn, usage=self._answer.usage if self._answer else None)
+        elif self._memory.has_advisors or (self._fitted and messages[-1]["role"] == "assistant"):
+            self._session.record(messages)
+        else:
+            self._session.append(*messages)
+
+    def _turn_answered_by(self, message: Message) -> Turn | None:
+        """The latest turn, if this is all of the model's answer to it, and no guardrail has changed it."""
+        fitted, answer = self._fitted, self._answer
+        if not (fitted and answer and is_whole_answer(answer)) or answer_text(answer.message) != answer_text(
+            message
+        ):
+            return None
+        self._fitted = None
+        return fitted.turn
 
     def _pop(self) -> Item | None:
         if (message := self._session.pop()) is None:
@@ -90,53 +145,3 @@ class HafizaSession:
         *others, item = as_items(message)
         self._session.append(*map(as_message, others))
         return item
-
-    def _fit(self, items: list[Item], instructions: str, tools: list[Item], model: str) -> list[Item]:
-        tokenizer = tokenizer_for(model)
-        fixed = tokenizer.message({"content": instructions}) + tokenizer.definitions({"tools": tools})
-        room = self._budget - fixed - REPLY_OVERHEAD
-        fit = fitted(items, self._parts(items, instructions, tools, self._budget), room, tokenizer)
-        if fit.crowded:
-            parts = self._parts(items, instructions, tools, self._budget - fit.crowded)
-            fit = fitted(items, parts, room, tokenizer)
-        return fit.items
-
-    def _parts(self, items: list[Item], instructions: str, tools: list[Item], budget: int) -> Sequence[Part]:
-        """The session's context, or nothing for an input that does not go on from the session's history.
-
-        An agent that runs as a tool inherits this filter, and a handoff may hide the history on purpose.
-        """
-        if not (asked := questions(items)):
-            return ()
-        start, question = asked[-1], readable(items[asked[-1]])
-        current = len(items) - start
-        page = self._session.page(before=MAX_COUNT, limit=current + _COMPARED)
-        log = [sendable(one.message) for one in page]
-        earlier = [readable(item) for item in items[max(start - _COMPARED, 0) : start] if is_message(item)]
-        is_opening = not log or log[0] == question
-        if not is_opening and not any(message in log for message in earlier):
-            return ()
-        # The SDK logs a run as it goes, and a summary made meanwhile may already cover the question.
-        seq = next((one.seq for one in page[-current:] if sendable(one.message) == question), None)
-        return self._session.context(question, instructions, budget, tools=tools, before=seq).parts
-
-
-async def _definitions(agent: Agent[Any], context: object) -> list[Item]:
-    """What the provider writes into the prompt for the agent's tools, handoffs and output type."""
-    handoffs = [one if isinstance(one, Handoff) else handoff(one) for one in agent.handoffs]
-    functions = [(one.tool_name, one.tool_description, one.input_json_schema) for one in handoffs]
-    for tool in await agent.get_all_tools(RunContextWrapper(context)):
-        schema = tool.params_json_schema if isinstance(tool, FunctionTool) else {}
-        functions.append((tool.name, getattr(tool, "description", ""), schema))
-    if (output := agent.output_type) is not None:
-        if not isinstance(output, AgentOutputSchemaBase):
-            output = AgentOutputSchema(output, strict_json_schema=False)
-        if not output.is_plain_text():
-            functions.append((output.name(), "", output.json_schema()))
-    return [
-        {
-            "type": "function",
-            "function": {"name": name, "description": about, "parameters": schema, "strict": True},
-        }
-        for name, about, schema in functions
-    ]

@@ -9,19 +9,18 @@ from langchain_core.caches import BaseCache
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, Generation
 
-from hafiza.aio import AsyncMemory
+from hafiza.aio import AsyncMemory, blocking
 from hafiza.cache.policy import unfit_to_keep
 from hafiza.cache.results import Hit
 from hafiza.core.json import check_json, digest, dumps, from_bytes, loads, to_bytes
 from hafiza.core.limits import checked_seconds
 from hafiza.errors import InvalidInput
-from hafiza.integrations.either import blocking
 from hafiza.integrations.langchain.identity import with_owner
 from hafiza.memory import Memory
 from hafiza.models.langchain import finish_reason, is_reusable
+from hafiza.sessions.caller import Caller
 from hafiza.settings import Reuse
 from hafiza.stores.protocols.cache import Scope
-from hafiza.turn.state import Caller
 
 _MODEL_NAME = re.compile(r"""["']model(?:_name|_id)?["'][:,] ["']([\w./:@-]{1,200})["']""")
 # Opens an answer that is more than one text. Others are stored as they read, for the console and the judge.

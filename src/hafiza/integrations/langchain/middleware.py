@@ -1,6 +1,6 @@
 """Memory and the cache for `create_agent`. One run of the agent is one turn."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, cast
 from uuid import uuid4
@@ -13,16 +13,16 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import Runtime
 
-from hafiza.aio import AsyncMemory, in_thread
+from hafiza.aio import AsyncMemory, blocking, in_thread
 from hafiza.core.bounded import BoundedDict
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, sendable
 from hafiza.errors import InvalidInput
-from hafiza.integrations.either import blocking
 from hafiza.integrations.langchain import runs
 from hafiza.integrations.langchain.identity import named, with_owner
 from hafiza.integrations.langchain.messages import from_langchain, logged_id, to_langchain, without_thinking
 from hafiza.memory import Memory
+from hafiza.models.blocking import BlockingModel
 from hafiza.models.langchain import LangChainModel, is_reusable
 from hafiza.models.protocols import Completion, Usage
 from hafiza.session import Session
@@ -48,6 +48,21 @@ class _Call:
     stale: int
     """How many of the run's messages were written under a prompt that has since been changed."""
     answer: Completion | None = None
+    is_reusable: bool = False
+
+
+class _AgentModel(BlockingModel):
+    """The agent's model, for the calls that Hafiza makes by itself: a summary, or an answer for everyone."""
+
+    def __init__(self, model: LangChainModel, request: Request) -> None:
+        self.name, self.identity = model.name, model.identity
+        self._model, self._settings = model, request.model_settings
+
+    def _reply(
+        self, messages: Sequence[Message], parameters: Mapping[str, Any], stream: bool
+    ) -> Generator[str | Completion, None, None]:
+        tools = {name: parameters[name] for name in ("tools", "tool_choice") if name in parameters}
+        return self._model.generate(messages, self._settings | tools, stream=stream)
 
 
 class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
@@ -79,10 +94,7 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
         self._unnamed_models: BoundedDict[int, LangChainModel] = BoundedDict(64)
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
-        session = self._session(runtime)
         messages = runs.after(runs.spoken(state["messages"]), state.get("hafiza_run"))
-        if any(isinstance(message, AIMessage) for message in messages):
-            messages = runs.unlogged(messages, session.messages())
         if not messages:
             raise InvalidInput("the run has no message that is new to its session")
         return {
@@ -98,17 +110,21 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
         if run is None or run["logged"]:  # an earlier middleware ended the run before it began here
             return None
         call = self._calls.pop(run["key"])
-        messages = from_langchain(runs.since(runs.spoken(state["messages"]), run))
+        own = runs.since(runs.spoken(state["messages"]), run)
+        messages, given = from_langchain(own), runs.split(own, run)
         if len(messages) < 2 or messages[-1]["role"] == "user":
             return None
         if call and call.answer and call.messages == messages:
-            self._memory.commit(call.turn, call.answer)
-        else:
-            self._log(messages, runtime, call)
+            self._memory.commit(call.turn, call.answer, tools_ran=False, keep=call.is_reusable)
+        else:  # it did not end on the model's own words
+            session = self._session(runtime)
+            # A run that is resumed from its last checkpoint may have been logged already.
+            if call or list(map(logged_id, session.messages(last=1))) != [logged_id(messages[-1])]:
+                session.record(messages[given:], question=messages[:given])
         return {"hafiza_run": {**run, "last": logged_id(messages[-1]), "logged": True}}
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
-        return await in_thread(self.before_agent, state, runtime)
+        return self.before_agent(state, runtime)
 
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
@@ -152,14 +168,15 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
         # A later middleware could change the request after its fingerprint is taken; and a hit is only text.
         reusable = getattr(handler, "__name__", None) in _MODEL_CALLS and request.response_format is None
         session = self._session(request.runtime, **({} if reusable else {"cache": "off"}))
-        messages = from_langchain(own)
+        messages, given = from_langchain(own), runs.split(own, run)
         turn = session.prepare(
-            messages,
+            messages[:given],
+            steps=messages[given:],
             system="\n\n".join(instructions) if instructions else None,
             budget=self._budget,
             standalone=self._standalone,
             parameters=_parameters(request),
-            model=self._model(request.model),
+            model=_AgentModel(self._model(request.model), request),
         )
         previous = self._calls.get(run["key"])
         before = previous.turn.context.messages if previous else []
@@ -180,16 +197,6 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
         system = prompt.pop(0) if prompt and isinstance(prompt[0], SystemMessage) else None
         return call, request.override(system_message=cast(SystemMessage | None, system), messages=prompt)
 
-    def _log(self, messages: list[Message], runtime: Runtime[Any], call: _Call | None) -> None:
-        """For a run that did not end on the model's own words. It still goes past the advisors."""
-        session = self._session(runtime, cache="off", recall="off")
-        # A run that is resumed from its last checkpoint may have been logged already.
-        if call is None and list(map(logged_id, session.messages(last=1))) == [logged_id(messages[-1])]:
-            return
-        model = call.turn.model if call else None
-        turn = session.prepare(messages[:-1], system="", budget=self._budget, model=model)
-        self._memory.commit(turn, messages[-1])
-
 
 def _noted(call: _Call, response: Response | None) -> Response:
     """The model's response, or the cache's in its place, with what `after_agent` needs to commit it."""
@@ -203,7 +210,7 @@ def _noted(call: _Call, response: Response | None) -> Response:
             reply.id = reply.id or str(uuid4())
             used, (message,) = reply.usage_metadata, from_langchain([reply])
             usage = Usage(used["input_tokens"], used["output_tokens"]) if used else None
-            call.turn.keep = call.turn.keep and is_reusable(reply)
+            call.is_reusable = is_reusable(reply)
             call.messages, call.answer = [*call.messages, message], Completion(message, usage=usage)
     return response
 

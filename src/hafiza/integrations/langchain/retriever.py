@@ -5,8 +5,7 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from pydantic import ConfigDict
 
-from hafiza.aio import AsyncMemory, in_thread
-from hafiza.integrations.either import blocking
+from hafiza.aio import AsyncMemory, blocking, in_thread
 from hafiza.memory import Memory
 
 

@@ -1,14 +1,10 @@
 """Which of an agent's messages belong to the present run. Nothing here reads or writes anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import dropwhile
 from typing import TypedDict
 
-from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
-
-from hafiza.core.json import digest
-from hafiza.core.messages import Message, text_of
-from hafiza.integrations.langchain.messages import from_langchain, logged_id
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
 
 class Run(TypedDict):
@@ -45,26 +41,11 @@ def after(messages: list[AnyMessage], previous: Run | None) -> list[AnyMessage]:
     return _skipping(messages[last + 1 :], AIMessage, ToolMessage) or since(messages, previous)
 
 
-def unlogged(messages: list[AnyMessage], log: Sequence[Message]) -> list[AnyMessage]:
-    """What follows the last answer that the log holds, for callers that send their history again."""
-    known = {mark for _, marks in _answers(log) for mark in marks}
-    logged = [index for index, marks in _answers(from_langchain(messages)) if not known.isdisjoint(marks)]
-    if not logged:
-        return messages
-    rest = messages[logged[-1] + 1 :]
-    # A log that ends on a call is waiting for results that the caller supplies.
-    return rest if log[-1].get("tool_calls") else _skipping(rest, ToolMessage)
-
-
-def _answers(messages: Sequence[Message]) -> Iterator[tuple[int, list[str]]]:
-    """An answer is known by its id or, since plain dicts have none, by its words and its question's."""
-    question = digest("")
-    for index, message in enumerate(messages):
-        if message["role"] == "user":
-            question = digest(text_of(message))
-        elif message["role"] == "assistant":
-            calls = [call.get("id") for call in message.get("tool_calls") or ()]
-            yield index, [*filter(None, [logged_id(message)]), digest(question, text_of(message), calls)]
+def split(messages: list[AnyMessage], run: Run) -> int:
+    """How many of a run's messages are its input. The rest are its own steps."""
+    last = position(messages, run["last"])
+    asked = (place for place, message in enumerate(messages) if isinstance(message, HumanMessage))
+    return 1 + (max(asked, default=0) if last is None else last)
 
 
 def _skipping(messages: list[AnyMessage], *kinds: type) -> list[AnyMessage]:

@@ -1,0 +1,25 @@
+"""What Hafiza itself writes into a logged message. It is one field, which no model is sent."""
+
+from typing import Any
+
+from hafiza.core.messages import Message
+
+NOTES = "_hafiza"
+
+
+def note(message: Message, name: str) -> Any:
+    # Format 1 kept each note in a field of its own.
+    notes = message.get(NOTES)
+    return notes.get(name) if isinstance(notes, dict) else message.get(f"_{name}")
+
+
+def with_notes(message: Message, **notes: object) -> Message:
+    """A copy with those of the notes that say something."""
+    kept = {name: value for name, value in notes.items() if value}
+    return {**message, NOTES: {**message.get(NOTES, {}), **kept}} if kept else message
+
+
+def without_notes(message: Message) -> Message:
+    if NOTES not in message:
+        return message
+    return {name: value for name, value in message.items() if name != NOTES}
