@@ -152,6 +152,41 @@ class Postgres:
             raise RuntimeError(f"{name} failed: {done.stderr}")
 
 
+class PgBouncer:
+    """In transaction mode before a server, with so few connections that clients must share them."""
+
+    def __init__(self, server, **settings):
+        self._server, self.port = server, free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="hafiza-pgbouncer-"))
+        self._folder.chmod(0o755)
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        settings |= {"pool_mode": "transaction", "default_pool_size": 3, "server_round_robin": 1}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={server.port}", "[pgbouncer]", "auth_file = users"]
+        (self._folder / "users").write_text(f'"postgres" "{server.password}"\n')
+        (self._folder / "ini").write_text(
+            "\n".join([*lines, *(f"{k} = {v}" for k, v in settings.items()), ""])
+        )
+
+    def routed(self, url):
+        return url.replace(f":{self._server.port}", f":{self.port}")
+
+    def __enter__(self):
+        command = [program("pgbouncer", "your system's package manager has it"), "--quiet", "ini"]
+        self._process = subprocess.Popen(command, cwd=self._folder, **_ACCOUNT)
+        wait_until(self._answers)
+        return self
+
+    def __exit__(self, *exception):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def _answers(self):
+        assert self._process.poll() is None, "PgBouncer did not start"
+        with suppress(psycopg.OperationalError):
+            return self._server.sql("SELECT 1", url=self.routed(self._server.url))
+
+
 @functools.cache
 def _readable_copy(installation):
     copy, owner = Path(tempfile.mkdtemp(prefix="hafiza-programs-")), os.getpid()

@@ -14,11 +14,11 @@ INSTALLED = Path(__file__).parents[2] / ".servers" / "bin"
 _PORTS = cycle(range(_first := 12_000 + os.getpid() % 40 * 500, _first + 500))
 
 
-def program(name):
+def program(name, remedy="`make servers` installs it with micromamba"):
     """The program's path. Without it a test is skipped, or in CI fails."""
-    found = shutil.which(name, path=INSTALLED) or shutil.which(name)
+    found = shutil.which(name, path=INSTALLED) or shutil.which(name) or shutil.which(name, path="/usr/sbin")
     if found is None:
-        unavailable(f"{name} is not installed; `make servers` installs it with micromamba")
+        unavailable(f"{name} is not installed; {remedy}")
     return found
 
 

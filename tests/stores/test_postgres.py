@@ -245,3 +245,18 @@ def test_the_longest_names_fit_an_index(server, open_memory):
     longest = "".join(chr(0x20000 + number * 97) for number in range(256))
     memory.session(longest, tenant=longest, user=longest).append(user("hello"))
     assert memory.tenants() == [longest]
+
+
+def test_writes_that_wait_for_one_tenant_leave_connections_for_the_others(server, open_memory):
+    url = server.fresh_url()
+    memory = open_memory(db=url + "&pool_size=3&timeout=10")
+    memory.cache.invalidate(tenant="acme")
+    with ThreadPoolExecutor(8) as pool, psycopg.connect(url) as long_invalidation:
+        long_invalidation.execute("SELECT * FROM hafiza_clocks FOR UPDATE")
+        waiting = [pool.submit(memory.cache.invalidate, tenant="acme") for _ in range(8)]
+        postgres.wait_until(lambda: server.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        for number in range(20):
+            memory.session("s", tenant="other").append(user(str(number)))
+        assert len(server.sql("SELECT 1 FROM pg_locks WHERE NOT granted")) == 1
+        assert not any(one.done() for one in waiting)
+    assert [one.exception() for one in waiting] == [None] * 8

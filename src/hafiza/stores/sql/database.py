@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import ClauseElement, ColumnElement, Dialect, literal
+from sqlalchemy import ClauseElement, ColumnElement, Dialect, Select, literal
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from hafiza.stores.protocols.cache import IndexKind, StoredAnswer
@@ -32,6 +32,9 @@ class Transaction(Protocol):
 
     def many(self, statement: ClauseElement, binds: Sequence[Mapping[str, Any]]) -> None: ...
 
+    def queue_for(self, tenant: str) -> None:
+        """Call before locking a tenant. If others wait for it already, the work starts again in its turn."""
+
 
 class Neighbours(Protocol):
     """How a database keeps and ranks the vectors of cached questions."""
@@ -45,6 +48,23 @@ class Neighbours(Protocol):
     def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         """A server has no search that is much cheaper than `nearest`."""
         return []
+
+
+class VectorServer(Protocol):
+    """A database that ranks vectors itself."""
+
+    def rows(self, statement: ClauseElement, /, **binds: Any) -> Sequence[Any]: ...
+
+    def vector(self, vector: NDArray[np.float32]) -> object:
+        """The value to bind."""
+
+    def nearest_first(self, query: Select[Any], k: int, indexed_width: int | None) -> Select[Any]:
+        """The `k` rows nearest to the bind `wanted`, their cosine distance added. Exact without a width."""
+
+    def ranked(self, query: Select[Any], approximate: bool, /, **binds: Any) -> Sequence[Any]:
+        """Run a query from `nearest_first`."""
+
+    def index_kind(self, width: int) -> IndexKind: ...
 
 
 class Database(Protocol):

@@ -20,7 +20,8 @@ from sqlalchemy.schema import CreateIndex
 from hafiza.errors import SchemaError, SettingsError, Unsupported
 from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import Transaction
-from hafiza.stores.sql.postgres_link import ADAPTERS, PipelinedLink, TimedOut, Wire
+from hafiza.stores.sql.postgres_link import PipelinedLink, TimedOut, Wire, local_settings
+from hafiza.stores.sql.postgres_pooler import connect
 from hafiza.stores.sql.server import UNLIMITED, Fault, Link, Server
 from hafiza.stores.sql.tables.cache import entries
 
@@ -35,7 +36,13 @@ _RACES = {"23503", "23505", "40001", "40P01"}  # foreign key, unique key, serial
 
 _TABLE = text("SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = :name")
 _LOCK = text("SELECT 1 FROM pg_advisory_xact_lock(hashtext('hafiza migration'))")
-_TRY_INDEX_LOCK = text("SELECT pg_try_advisory_lock(hashtext('hafiza vector index'))")
+_TRY_INDEX_LOCK = text("SELECT pg_try_advisory_xact_lock(hashtext('hafiza vector index'))")
+# It also ends the statement before it, whose snapshot a build would wait for.
+_STAY_IDLE = text("SET LOCAL idle_in_transaction_session_timeout = 0")
+_SCHEMAS = text(
+    "SELECT quote_ident(current_schema()), extnamespace::regnamespace::text"
+    " FROM pg_extension WHERE extname = 'vector'"
+)
 _HAS_VECTOR = text(
     "SELECT to_regtype('vector') IS NOT NULL AND string_to_array(extversion, '.')::int[] >= '{0,8}'"
     " FROM pg_extension WHERE extname = 'vector'"
@@ -47,14 +54,10 @@ _INDEXES = text(
 _COUNT = text("SELECT count(*) FROM hafiza_entries WHERE dimensions = :width")
 
 
-def _local(settings: dict[str, str]) -> str:
-    return "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
-
-
 # Partitions differ in size by orders of magnitude, so no one plan suits them all.
 _PLANNED = {"plan_cache_mode": "force_custom_plan", "jit": "off"}
-_EXACT = _local(_PLANNED)
-_APPROXIMATE = _local(
+_EXACT = local_settings(_PLANNED)
+_APPROXIMATE = local_settings(
     _PLANNED
     | {
         "enable_sort": "off",
@@ -121,37 +124,39 @@ class Postgres(Server):
         return self._using(lambda link: cast(PipelinedLink, link).rows_under(settings, query, binds))
 
     def _index_vectors(self, kind: IndexKind, widths: Collection[int]) -> None:
+        [(schema, extension)] = self.rows(_SCHEMAS)
         wanted = {
-            _named(kind, width): self._index_definition(kind, width)
+            _named(kind, width): self._index_definition(kind, width, schema, extension)
             for width in widths
             if width <= MAX_INDEXED_WIDTH
         }
         if widths and not wanted:
             raise Unsupported(f"pgvector cannot index vectors of more than {MAX_INDEXED_WIDTH:,} dimensions")
 
+        # CONCURRENTLY lets writes go on. It cannot be in a transaction, so behind a pooler it has no search
+        # path. It leaves an invalid index behind when it is interrupted.
         def build(link: Link) -> None:
-            # A build waits for every older statement, so waiting for the lock inside one would deadlock.
-            while not link.rows(_TRY_INDEX_LOCK)[0][0]:
-                time.sleep(0.1)
-            # CONCURRENTLY lets writes go on. It leaves an invalid index behind when it is interrupted.
             present = dict(link.rows(_INDEXES))
             for name, definition in wanted.items():
                 if not present.get(name):
-                    link.change(text(f"DROP INDEX CONCURRENTLY IF EXISTS {name}"))
+                    link.change(text(f"DROP INDEX CONCURRENTLY IF EXISTS {schema}.{name}"))
                     link.change(text(f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {name} {definition}"))
             for name in present.keys() - wanted:
-                link.change(text(f'DROP INDEX CONCURRENTLY IF EXISTS "{name}"'))
-            link.change(text("ANALYZE hafiza_entries"))
+                link.change(text(f'DROP INDEX CONCURRENTLY IF EXISTS {schema}."{name}"'))
+            link.change(text(f"ANALYZE {schema}.hafiza_entries"))
 
-        def build_and_unlock(link: Link) -> None:
-            try:
-                build(link)
-            finally:
-                link.connection.invalidate()
+        # A second connection holds the lock, in a transaction, which a pooler keeps on one server connection.
+        def build_if_first(tx: Transaction) -> bool:
+            if first := bool(tx.rows(_TRY_INDEX_LOCK)[0][0]):
+                tx.change(_STAY_IDLE)
+                self._using(build, patience=UNLIMITED)
+            return first
 
-        self._using(build_and_unlock, patience=UNLIMITED)
+        # A build waits for every older statement, so waiting for the lock inside one would deadlock.
+        while not self.write(build_if_first):
+            time.sleep(0.1)
 
-    def _index_definition(self, kind: IndexKind, width: int) -> str:
+    def _index_definition(self, kind: IndexKind, width: int, schema: str, extension: str) -> str:
         # With pgvector's default of 64, a whole topic can be out of a search's reach.
         method, options = "hnsw", " WITH (ef_construction = 128)"
         if kind == "ivf":
@@ -159,10 +164,8 @@ class Postgres(Server):
             if not count:
                 raise Unsupported("an IVF index is trained on stored answers, and there are none: use hnsw")
             method, options = "ivfflat", f" WITH (lists = {min(count // _ROWS_PER_LIST + 1, 1000)})"
-        return (
-            f"ON hafiza_entries USING {method} (({_halved('embedding', width)}) halfvec_cosine_ops){options}"
-            f" WHERE dimensions = {width}"
-        )
+        indexed = f"({_halved('embedding', width, f'{extension}.')}) {extension}.halfvec_cosine_ops"
+        return f"ON {schema}.hafiza_entries USING {method} ({indexed}){options} WHERE dimensions = {width}"
 
     def _need_pgvector(self, tx: Transaction) -> None:
         with suppress(psycopg.ProgrammingError, psycopg.NotSupportedError):  # not allowed; not installed
@@ -188,9 +191,7 @@ class Postgres(Server):
         raise SettingsError(f"cannot read {self.shown}: check its options, and percent-encode its password")
 
     def _connect(self) -> Wire:
-        wire = Wire.connect(autocommit=True, context=ADAPTERS, **self._options)
-        wire.timeout = self._timeout
-        return wire
+        return connect(self._options, self._timeout)
 
     def _link(self, connection: Connection, timeout: float) -> Link:
         return PipelinedLink(connection, timeout, self._timeout)
@@ -208,5 +209,5 @@ def _named(kind: IndexKind, width: int) -> str:
     return f"hafiza_vectors_{kind}_{width}"
 
 
-def _halved(vector: str, width: int) -> str:
-    return f"CAST({vector} AS halfvec({width}))"
+def _halved(vector: str, width: int, qualifier: str = "") -> str:
+    return f"CAST({vector} AS {qualifier}halfvec({width}))"

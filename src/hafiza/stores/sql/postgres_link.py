@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg.adapt import AdaptersMap, Buffer
 from psycopg.pq import TransactionStatus
+from psycopg.sql import SQL
 from psycopg.types.numeric import Int8BinaryDumper, NumericBinaryLoader
 from sqlalchemy import Connection
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
@@ -26,6 +27,12 @@ _LIMITS = (
     "SELECT set_config('statement_timeout', %(busy)s, true),"
     " set_config('idle_in_transaction_session_timeout', %(idle)s, true)"
 )
+
+
+def local_settings(settings: Mapping[str, str]) -> bytes:
+    """A statement that makes these settings until the end of the transaction."""
+    calls = [SQL("set_config({}, {}, true)").format(*setting) for setting in settings.items()]
+    return (SQL("SELECT ") + SQL(", ").join(calls)).as_bytes()
 
 
 class _PlainNumbers(NumericBinaryLoader):
@@ -50,6 +57,8 @@ class Wire(psycopg.Connection[Any]):
     """Gives up on a server that does not answer, which no setting of libpq does while its host is up."""
 
     timeout: float | None = None
+    settings: bytes | None = None
+    """Behind a pooler, the URL's options, which each transaction must set for itself."""
 
     def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
         start = time.monotonic()
@@ -73,6 +82,8 @@ class PipelinedLink(Link):
         self._pipeline: psycopg.Pipeline | None = None
 
     def rows(self, statement: Any, /, **binds: Any) -> Sequence[Any]:
+        if self.wire.settings and not self._pipeline:
+            return self.rows_under(None, statement, binds)
         return self._answered(statement, binds).fetchall()
 
     def change(self, statement: Any, /, **binds: Any) -> int:
@@ -87,18 +98,24 @@ class PipelinedLink(Link):
     def transact(self, work: Callable[[Transaction], T]) -> T:
         with self._pipelined() as self._pipeline:
             self.wire.execute(_BEGIN)
+            self._set(self.wire.settings)
             self.wire.execute(_LIMITS, self._limits)
             result = work(self)
             self.committing = True
             self.wire.execute("COMMIT")
         return result
 
-    def rows_under(self, settings: str, statement: Any, binds: Mapping[str, Any]) -> Sequence[Any]:
+    def rows_under(self, settings: bytes | None, statement: Any, binds: Mapping[str, Any]) -> Sequence[Any]:
         """One round trip, which is one transaction, so local `settings` hold for the statement."""
         with self._pipelined():
-            self.wire.execute(settings.encode())
+            self._set(self.wire.settings)
+            self._set(settings)
             cursor = self._send(statement, binds)
         return cursor.fetchall()
+
+    def _set(self, settings: bytes | None) -> None:
+        if settings:
+            self.wire.execute(settings)
 
     def _send(self, statement: Any, binds: Mapping[str, Any]) -> psycopg.Cursor[Any]:
         sql, values = _compiled(statement, binds)

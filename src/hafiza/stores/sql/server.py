@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import random
 import re
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sqlalchemy import ClauseElement, Connection, Engine, Pool, Select, create_engine, exc
+from sqlalchemy import ClauseElement, Connection, Engine, Select, create_engine, exc
 
+from hafiza.core.forks import PerProcess
 from hafiza.errors import SettingsError, StoreError
 from hafiza.stores.protocols.cache import IndexKind
-from hafiza.stores.sql.database import ATTEMPTS, Neighbours, T, Transaction
+from hafiza.stores.sql.database import ATTEMPTS, Neighbours, T, Transaction, VectorServer
+from hafiza.stores.sql.tenant_queues import MustQueue, Place, TenantQueues
 from hafiza.stores.urls import redacted
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
     from hafiza.stores.sql.server_neighbours import RankedNeighbours
 
 _POOL_SIZE = 10
@@ -30,8 +29,6 @@ _REPLICA_TIMEOUT = 2
 # Multiples of the timeout: for a write that may touch all of a tenant's rows, and for no limit.
 _SLOW, UNLIMITED = 20, 0
 _OWN_OPTION = re.compile(r"(pool_size|timeout)=(.*)")
-# A forked child keeps its parent's pools, because a driver that is collected logs off on the shared socket.
-_inherited: list[Pool] = []
 
 
 class Fault(Enum):
@@ -47,6 +44,7 @@ class Link:
         self.connection = connection
         self.dialect = connection.dialect.name
         self.committing = False
+        self.place: Place | None = None
 
     def rows(self, statement: Any, /, **binds: Any) -> Sequence[Any]:
         return [tuple(row) for row in self.connection.execute(statement, binds)]
@@ -58,6 +56,10 @@ class Link:
         if binds:
             self.connection.execute(statement, list(binds))
 
+    def queue_for(self, tenant: str) -> None:
+        if self.place:
+            self.place.take(tenant)
+
     def transact(self, work: Callable[[Transaction], T]) -> T:
         result = work(self)
         self.committing = True
@@ -65,7 +67,7 @@ class Link:
         return result
 
 
-class Server(ABC):
+class Server(VectorServer):
     """A `Database` across a network. The URL's options `pool_size` and `timeout` are Hafiza's own."""
 
     driver: ClassVar[str]
@@ -76,24 +78,31 @@ class Server(ABC):
         address, options = _split(url)
         self._timeout = options.get("timeout", timeout)
         self._options = self._connect_options(address)
-        self._pid, self._closed = os.getpid(), False
-        self._engine: Engine = create_engine(
-            f"{self.driver}://",
-            creator=self._connect,
-            # Oracle migrates on two connections.
-            pool_size=max(2, int(options.get("pool_size", _POOL_SIZE))),
-            max_overflow=0,
-            pool_timeout=self._timeout,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
+        self._closed = False
+        # A migration or an index build takes two.
+        self._pool_size = max(2, int(options.get("pool_size", _POOL_SIZE)))
+        self._engine = PerProcess(self._new_engine)
+        self._queues = TenantQueues(max(1, self._pool_size // 3))
         self._replica = type(self)(replica, timeout=_REPLICA_TIMEOUT) if replica else None
 
     def rows(self, statement: ClauseElement, /, **binds: Any) -> Sequence[Any]:
         return self._using(lambda link: link.rows(statement, **binds))
 
     def write(self, work: Callable[[Transaction], T], *, slow: bool = False) -> T:
-        return self._using(lambda link: link.transact(work), patience=_SLOW if slow else 1)
+        place, patience = Place(self._queues), _SLOW if slow else 1
+
+        def transact(link: Link) -> T:
+            link.place = place
+            return link.transact(work)
+
+        try:
+            while True:
+                with suppress(MustQueue):
+                    return self._using(transact, patience=patience)
+                if not place.wait(seconds := self._timeout * patience):
+                    raise StoreError(f"{self.shown}: the tenant stayed busy for the timeout of {seconds:g} s")
+        finally:
+            place.leave()
 
     def neighbours(self) -> Neighbours:
         from hafiza.stores.sql.replica import ReplicaNeighbours
@@ -110,13 +119,13 @@ class Server(ABC):
         self._index_vectors(kind, () if kind == "none" else widths())
         self.ranking.forget_indexes()
 
-    def scrub(self) -> None:  # noqa: B027
+    def scrub(self) -> None:
         """The server's files and backups are its operator's."""
 
     def close(self) -> None:
         self._closed = True
-        self._leave_the_parents_pool()
-        self._engine.dispose()
+        if engine := self._engine.peek():
+            engine.dispose()
         if self._replica:
             self._replica.close()
 
@@ -126,19 +135,7 @@ class Server(ABC):
     @abstractmethod
     def migrating(self, work: Callable[[Transaction], None]) -> None: ...
 
-    @abstractmethod
-    def vector(self, vector: NDArray[np.float32]) -> object:
-        """The value to bind."""
-
-    @abstractmethod
-    def nearest_first(self, query: Select[Any], k: int, indexed_width: int | None) -> Select[Any]:
-        """The `k` rows nearest to the bind `wanted`, their cosine distance added. Exact without a width."""
-
-    @abstractmethod
-    def index_kind(self, width: int) -> IndexKind: ...
-
     def ranked(self, query: Select[Any], approximate: bool, /, **binds: Any) -> Sequence[Any]:
-        """Run a query from `nearest_first`."""
         return self.rows(query, **binds)
 
     @abstractmethod
@@ -164,10 +161,9 @@ class Server(ABC):
         while True:
             if self._closed:
                 raise StoreError("this Memory is closed")
-            self._leave_the_parents_pool()
-            connection, link, pooled = None, None, False
+            connection, link, pooled, start = None, None, False, time.monotonic()
             try:
-                connection = self._engine.connect()
+                connection = self._engine.get().connect()
                 pooled, connection.info["used"] = "used" in connection.info, True
                 link = self._link(connection, self._timeout * patience)
                 return use(link)
@@ -184,7 +180,8 @@ class Server(ABC):
                     self._give_back(connection)
             if fault is Fault.RACE and (races := races + 1) < ATTEMPTS:
                 time.sleep(random.random() * 0.01 * (races - 1))
-            elif not (fault is Fault.LOST and pooled):
+            # Oracle's driver reports silence as a lost connection, and each of the others would be as silent.
+            elif not (fault is Fault.LOST and pooled and time.monotonic() - start < self._timeout):
                 # Raised out here, since the driver's error holds rows and the password: it is not chained.
                 raise StoreError(f"{self.shown}: {words}")
 
@@ -194,11 +191,16 @@ class Server(ABC):
         except exc.DBAPIError:  # the rollback found it dead, which must not hide the outcome
             connection.close()
 
-    def _leave_the_parents_pool(self) -> None:
-        if self._pid != os.getpid():
-            _inherited.append(self._engine.pool)
-            self._engine.dispose(close=False)
-            self._pid = os.getpid()
+    def _new_engine(self) -> Engine:
+        return create_engine(
+            f"{self.driver}://",
+            creator=self._connect,
+            pool_size=self._pool_size,
+            max_overflow=0,
+            pool_timeout=self._timeout,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
 
 
 def _split(url: str) -> tuple[str, dict[str, float]]:

@@ -38,6 +38,9 @@ class _Connection(sqlite3.Connection):
         sql, constants = _compiled(statement, {})
         self.executemany(sql, [{**constants, **row} for row in binds] if constants else binds)
 
+    def queue_for(self, tenant: str) -> None:
+        """Writers have queued already."""
+
 
 class Sqlite:
     def __init__(self, url: str) -> None:

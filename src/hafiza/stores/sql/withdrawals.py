@@ -33,6 +33,7 @@ def epoch_of(database: Database, tenant: str) -> int:
 
 def lock_tenant(tx: Transaction, tenant: str, *, stores: int = 0, epochs: int = 0) -> tuple[int, int]:
     """Hold the tenant's cache until the commit. Returns its counts of entries stored and of withdrawals."""
+    tx.queue_for(tenant)
     hashed = digest(tenant)
     for stored, epoch in tx.rows(_TICK, hashed=hashed, stores=stores, epochs=epochs):
         return stored, epoch
