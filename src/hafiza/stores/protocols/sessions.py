@@ -136,6 +136,14 @@ class Appended(NamedTuple):
     updated: float | None = None
 
 
+class Tally(NamedTuple):
+    """A user's sessions in three figures. `messages` is None on a store that cannot count them cheaply."""
+
+    sessions: int
+    updated: float
+    messages: int | None
+
+
 class SessionStore(Protocol):
     """An expired session is absent. A key that does not open a session raises `AccessDenied`.
 
@@ -203,6 +211,9 @@ class SessionStore(Protocol):
     def users(self, tenant: str) -> list[UserInfo]:
         """Those who have a session, the last active first."""
 
+    def tally(self, tenant: str, user: str) -> Tally:
+        """Shows whether a user's sessions have changed, at much less cost than listing them."""
+
     def truncate(self, session: SessionInfo, from_seq: int) -> bool:
         """Remove the messages from that number on, with the summaries, index rows and answers of them.
 
@@ -220,6 +231,9 @@ class SessionStore(Protocol):
 
     def save_index(self, session: SessionInfo, embedder: str, rows: Sequence[tuple[int, bytes]]) -> None:
         """Keep recall's data for each message, ascending. Skips messages that are gone or have some."""
+
+    def drop_views(self, session: SessionInfo, seqs: Sequence[int]) -> None:
+        """Remove recall's data for one or more messages, ascending, and each summary that covers one."""
 
     def read_index(self, session: SessionInfo, embedder: str, after: int) -> list[tuple[int, bytes]]:
         """What `save_index` kept for the messages after that number, ascending."""

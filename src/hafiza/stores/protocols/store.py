@@ -8,6 +8,7 @@ from typing import Protocol
 from hafiza.errors import SchemaError
 from hafiza.stores.protocols.cache import CacheStore, IndexKind
 from hafiza.stores.protocols.documents import DocumentStore
+from hafiza.stores.protocols.facts import FactStore
 from hafiza.stores.protocols.keys import KeyStore
 from hafiza.stores.protocols.sessions import Imported, SessionStore
 
@@ -25,6 +26,9 @@ class Store(Protocol):
 
     @property
     def sessions(self) -> SessionStore: ...
+
+    @property
+    def facts(self) -> FactStore: ...
 
     @property
     def is_sql(self) -> bool: ...

@@ -7,6 +7,7 @@ A session is one hash, so it expires, or is evicted, whole:
     m<position>              a message: its sequence number and time as doubles, then its JSON
     s<n>, summaries          the summaries, each after the number that it ends at, and their count
     i<position>:<embedder>   recall's data, after the message's number; `embedders` lists those hashes
+    facts, picked, reviewed  see facts.py
     k<hash>                  what an idempotency key was used for
     t<token>                 the result of a write, for when it is sent again
 
@@ -99,23 +100,37 @@ local function time_listings()
 end
 """
 
+_DROPS = """
+local function drop_summaries(from)
+  while summaries > 0 and number_in('s' .. summaries) >= from do
+    call('HDEL', session, 's' .. summaries)
+    summaries = call('HINCRBY', session, 'summaries', -1)
+  end
+end
+
+local function drop_index(position)
+  for embedder in (call('HGET', session, 'embedders') or ''):gmatch(':%x+') do
+    call('HDEL', session, 'i' .. position .. embedder)
+  end
+end
+"""
+
 # Takes the last four arguments: the session as it was read, and the first number to remove.
-_TRUNCATION = """
+_TRUNCATION = f"""{_DROPS}
 local from, seen_size, seen_last = tonumber(table.remove(ARGV)), table.remove(ARGV), table.remove(ARGV)
 local unchanged = table.remove(ARGV) == uid and tonumber(seen_last) == last and tonumber(seen_size) == size
 
 local function truncate()
-  local kept, embedders = count_to(from - 1), call('HGET', session, 'embedders') or ''
-  while summaries > 0 and number_in('s' .. summaries) >= from do
-    call('HDEL', session, 's' .. summaries)
-    summaries = summaries - 1
-  end
+  local kept, facts = count_to(from - 1), call('HGET', session, 'facts')
+  drop_summaries(from)
   for position = kept + 1, size do
     call('HDEL', session, 'm' .. position)
-    for embedder in embedders:gmatch(':%x+') do call('HDEL', session, 'i' .. position .. embedder) end
+    drop_index(position)
   end
   size = kept
-  call('HSET', session, 'size', size, 'summaries', summaries)
+  call('HSET', session, 'size', size)
+  local function if_removed(seq) return tonumber(seq) >= from and '' end
+  if facts then call('HSET', session, 'facts', (facts:gsub('(%d+) [^\\n]+\\n', if_removed))) end
 end
 """
 
@@ -284,6 +299,19 @@ end
 """,
 )
 
+DROP_VIEWS = Script(
+    SESSION,
+    _DROPS,
+    """
+if uid ~= ARGV[1] then return end
+drop_summaries(tonumber(ARGV[2]))
+for n = 2, #ARGV do
+  local position = position_of(tonumber(ARGV[n]))
+  if position then drop_index(position) end
+end
+""",
+)
+
 READ_INDEX = Script(
     SESSION,
     """
@@ -304,6 +332,20 @@ for _, member in ipairs(redis.call('ZRANGEBYLEX', owners, '[' .. ARGV[1], '(' ..
   found[#found + 1] = redis.call('ZSCORE', written, member) or '0'
 end
 return found
+""",
+)
+
+# How many sessions a user has, and when the last was written.
+TALLY = Script(
+    _LISTINGS,
+    """
+unlist_expired(-1)
+local members, latest = redis.call('ZRANGEBYLEX', owners, '[' .. ARGV[1], '(' .. ARGV[1] .. '~'), '0'
+for _, member in ipairs(members) do
+  local at = redis.call('ZSCORE', written, member) or '0'
+  if tonumber(at) > tonumber(latest) then latest = at end
+end
+return {#members, latest}
 """,
 )
 

@@ -20,6 +20,7 @@ from hafiza.stores.protocols.sessions import (
     SessionRights,
     SessionScope,
     Summary,
+    Tally,
     UserInfo,
 )
 from hafiza.stores.redis import scripts
@@ -199,6 +200,12 @@ class RedisSessions:
                 return [found[member] for member in chosen]
             self._client.run_each(scripts.UNLIST, [(_with_listings(chosen[one]), (one,)) for one in dead])
 
+    def tally(self, tenant: str, user: str) -> Tally:
+        tenant_hash, owner = digest(tenant), digest(tenant, user)
+        calls = [(_listings(_shard(tenant_hash, shard)), (owner,)) for shard in _SHARDS]
+        counts, times = zip(*self._client.run_each(scripts.TALLY, calls), strict=True)
+        return Tally(sum(counts), max(map(float, times)), None)
+
     def truncate(self, session: SessionInfo, from_seq: int) -> bool:
         keys, token = _names(session.key)[0], secrets.token_bytes(8)
         return bool(self._client.run(scripts.TRUNCATE, keys, token, *_truncating(session, from_seq)))
@@ -214,6 +221,9 @@ class RedisSessions:
     def save_index(self, session: SessionInfo, embedder: str, rows: Sequence[tuple[int, bytes]]) -> None:
         packed = [_NUMBER.pack(seq) + body for seq, body in rows]
         self._client.run(scripts.SAVE_INDEX, _names(session.key)[0], session.uid, digest(embedder), *packed)
+
+    def drop_views(self, session: SessionInfo, seqs: Sequence[int]) -> None:
+        self._client.run(scripts.DROP_VIEWS, _names(session.key)[0], session.uid, *seqs)
 
     def read_index(self, session: SessionInfo, embedder: str, after: int) -> list[tuple[int, bytes]]:
         keys = _names(session.key)[0]

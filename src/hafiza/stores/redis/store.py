@@ -6,6 +6,7 @@ from typing import NoReturn
 from hafiza.errors import HafizaError, Unsupported
 from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.redis.client import Client
+from hafiza.stores.redis.facts import RedisFacts
 from hafiza.stores.redis.format import migrate
 from hafiza.stores.redis.keys import RedisKeys
 from hafiza.stores.redis.sessions import RedisSessions
@@ -17,6 +18,7 @@ class RedisStore:
     def __init__(self, url: str) -> None:
         self._client = Client(url, timeout=10, pauses=(0, 0.1, 0.4))
         self.sessions = RedisSessions(self._client)
+        self.facts = RedisFacts(self._client, self.sessions)
         self.keys = RedisKeys(self._client)
         try:
             migrate(self._client, self.sessions, self.keys)
@@ -36,11 +38,16 @@ class RedisStore:
         self.sessions.load(batch)
 
     def tenants(self) -> list[str]:
-        return sorted(self.sessions.tenants() | {key.tenant for key in self.keys.every().values()})
+        return sorted(
+            self.sessions.tenants()
+            | self.facts.tenants()
+            | {key.tenant for key in self.keys.every().values()}
+        )
 
     def erase(self, tenant: str, user: str | None) -> None:
         self.keys.remove_each(lambda key: key.tenant == tenant and user in (None, key.user))
         self.sessions.erase(tenant, user)
+        self.facts.erase(tenant, user)
 
     def purge(self) -> int:
         return self.sessions.purge()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, and_, bindparam, func, insert, select
+from sqlalchemy import BigInteger, and_, bindparam, delete, func, insert, select
 
 from hafiza.core.json import digest, to_bytes
 from hafiza.stores.protocols.sessions import SessionInfo, Summary
@@ -20,6 +20,9 @@ _UNINDEXED = select(_m.seq).where(
     ~select(_i.seq).where(_INDEXED, _i.seq == _m.seq).exists(),
 )
 _INDEX = insert(message_index)
+_seq = bindparam("numbered", type_=BigInteger)
+_DROP_INDEX = delete(message_index).where(_i.session_id == _uid, _i.seq == _seq)
+_DROP_SUMMARIES = delete(summaries).where(summaries.c.session_id == _uid, summaries.c.seq >= _seq)
 
 
 class SqlSessionViews:
@@ -68,6 +71,14 @@ class SqlSessionViews:
 
         if rows:
             self._database.write(work)
+
+    def drop_views(self, session: SessionInfo, seqs: Sequence[int]) -> None:
+        def work(tx: Transaction) -> None:
+            lock_session(tx, session.uid)
+            tx.change(_DROP_SUMMARIES, sid=session.uid, numbered=seqs[0])
+            tx.many(_DROP_INDEX, [{"sid": session.uid, "numbered": seq} for seq in seqs])
+
+        self._database.write(work)
 
     def read_index(self, session: SessionInfo, embedder: str, after: int) -> list[tuple[int, bytes]]:
         return list(self._database.rows(_READ_INDEX, sid=session.uid, hashed=digest(embedder), above=after))

@@ -20,6 +20,7 @@ from hafiza.stores.protocols.sessions import (
     SessionRights,
     SessionScope,
     Summary,
+    Tally,
     UserInfo,
 )
 from hafiza.stores.sql import session_rows
@@ -91,6 +92,9 @@ _USERS = (
     .where(_s.tenant == bindparam("in_tenant"), _s.user_id.is_not(None), SESSION_IS_LIVE)
     .group_by(_s.user_id)
     .order_by(func.max(_s.updated).desc(), _s.user_id)
+)
+_TALLY = select(func.count(), func.max(_s.updated), func.sum(_s.message_count)).where(
+    _s.tenant == bindparam("in_tenant"), _s.user_id == bindparam("opener"), SESSION_IS_LIVE
 )
 
 
@@ -204,6 +208,10 @@ class SqlSessions(SqlSessionViews):
 
     def users(self, tenant: str) -> list[UserInfo]:
         return [UserInfo(*row) for row in self._database.rows(_USERS, in_tenant=tenant, now=time.time())]
+
+    def tally(self, tenant: str, user: str) -> Tally:
+        count, updated, size = self._database.rows(_TALLY, in_tenant=tenant, opener=user, now=time.time())[0]
+        return Tally(int(count), updated or 0.0, int(size or 0))
 
     def truncate(self, session: SessionInfo, from_seq: int) -> bool:
         return self._database.write(lambda tx: session_rows.truncate(tx, session, from_seq))

@@ -9,6 +9,7 @@ from sqlalchemy import delete, select, union
 from hafiza.errors import HafizaError
 from hafiza.stores.protocols.cache import CacheStore, IndexKind, labels
 from hafiza.stores.protocols.documents import DocumentStore
+from hafiza.stores.protocols.facts import FactStore
 from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.sql.database import Database, Transaction, one_of
 from hafiza.stores.sql.keys import SqlKeys
@@ -41,6 +42,12 @@ class SqlStore:
         from hafiza.stores.sql.cache import SqlCache
 
         return SqlCache(self.database)
+
+    @cached_property
+    def facts(self) -> FactStore:
+        from hafiza.stores.sql.facts import SqlFacts
+
+        return SqlFacts(self.database)
 
     def load(self, batch: Sequence[Imported]) -> None:
         from hafiza.stores.sql.imports import load
