@@ -72,11 +72,11 @@ def test_the_cache_its_index_and_erasure_work_and_leave_nothing_on_the_server(op
 
 
 def test_each_way_to_write_an_option_reaches_the_server(server, monkeypatch):
-    monkeypatch.setenv("PGOPTIONS", r"-c work_mem=7MB --lock-timeout=9s -cmy.note=it's\ 100%")
     asked = text(
         "SELECT current_setting('work_mem'), current_setting('lock_timeout'), current_setting('my.note')"
     )
     with postgres.PgBouncer(server) as pooler:
+        monkeypatch.setenv("PGOPTIONS", r"-c work_mem=7MB --lock-timeout=9s -cmy.note=it's\ 100%")
         database = Postgres(pooler.routed(server.url))
         assert (
             database.rows(asked) == database.write(lambda tx: tx.rows(asked)) == [("7MB", "9s", "it's 100%")]

@@ -10,6 +10,7 @@ from hafiza.stores.protocols.cache import CacheStore, IndexKind
 from hafiza.stores.protocols.documents import DocumentStore
 from hafiza.stores.protocols.facts import FactStore
 from hafiza.stores.protocols.keys import KeyStore
+from hafiza.stores.protocols.responses import ResponseStore
 from hafiza.stores.protocols.sessions import Imported, SessionStore
 
 
@@ -46,6 +47,10 @@ class Store(Protocol):
 
     @property
     def documents(self) -> DocumentStore: ...
+
+    @property
+    def responses(self) -> ResponseStore | None:
+        """None if this store keeps none."""
 
     def load(self, batch: Sequence[Imported]) -> None:
         """Many appends, each to another session. One is skipped unless `after` is its last number."""

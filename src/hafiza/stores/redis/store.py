@@ -15,6 +15,8 @@ from hafiza.stores.redis.sessions import RedisSessions
 class RedisStore:
     is_sql = keeps_cache = keeps_documents = False
 
+    responses = None
+
     def __init__(self, url: str) -> None:
         self._client = Client(url, timeout=10, pauses=(0, 0.1, 0.4))
         self.sessions = RedisSessions(self._client)

@@ -14,6 +14,7 @@ from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.sql.database import Database, Transaction, one_of
 from hafiza.stores.sql.keys import SqlKeys
 from hafiza.stores.sql.migrations import migrate
+from hafiza.stores.sql.responses import SqlResponses
 from hafiza.stores.sql.sessions import SqlSessions
 from hafiza.stores.sql.tables import metadata
 from hafiza.stores.sql.tables.cache import counters, entries
@@ -36,6 +37,7 @@ class SqlStore:
         self.database = database
         self.sessions = SqlSessions(database)
         self.keys = SqlKeys(database)
+        self.responses = SqlResponses(database)
 
     @cached_property
     def cache(self) -> CacheStore:
@@ -98,6 +100,7 @@ class SqlStore:
             tx.change(delete(withdrawals).where(withdrawals.c.created < now - _DAY))
             tx.change(delete(counters).where(counters.c.hour_start < int(now) - 90 * _DAY))
 
+        self.responses.purge()
         count = self.sessions.purge()
         while removed := self.database.write(remove_some):
             count += removed

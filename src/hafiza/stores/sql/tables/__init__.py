@@ -4,7 +4,28 @@ Erasure relies on two habits: a row that holds a tenant's or a user's data eithe
 `user_id` columns, or cascades from a row that does.
 """
 
-from hafiza.stores.sql.tables import cache, documents, evidence, facts, keys, ledger, sessions, withdrawals
+from hafiza.stores.sql.tables import (
+    cache,
+    documents,
+    evidence,
+    facts,
+    keys,
+    ledger,
+    responses,
+    sessions,
+    withdrawals,
+)
 from hafiza.stores.sql.tables.columns import metadata
 
-__all__ = ["cache", "documents", "evidence", "facts", "keys", "ledger", "metadata", "sessions", "withdrawals"]
+__all__ = [
+    "cache",
+    "documents",
+    "evidence",
+    "facts",
+    "keys",
+    "ledger",
+    "metadata",
+    "responses",
+    "sessions",
+    "withdrawals",
+]
