@@ -2,21 +2,28 @@
 
 import os
 import secrets
+import shutil
 import sqlite3
+import tempfile
 import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ClauseElement, String, bindparam, column, select, table
+from sqlalchemy import ClauseElement, String, bindparam, column, func, select, table
 from sqlalchemy.dialects import sqlite
 
 from hafiza.errors import SettingsError, StoreError, Unsupported
 from hafiza.stores.sql.database import Compiled, Neighbours, T, Transaction
+from hafiza.stores.sql.tables.ledger import ledger
 
-_BUSY_SECONDS = 60.0
+_BUSY_SECONDS, _MOMENT = 60.0, 0.05
+_OLDEST = (3, 34)  # that of RHEL 9
+_HAS_RETURNING = sqlite3.sqlite_version_info >= (3, 35)
+_HAS_MEMDB = sqlite3.sqlite_version_info >= (3, 36)
 _compiled = Compiled(sqlite.dialect(paramstyle="named"))
 _TABLE = (
     select(column("name", String))
@@ -29,7 +36,15 @@ class _Connection(sqlite3.Connection):
     dialect = "sqlite"
 
     def rows(self, statement: ClauseElement, /, **binds: Any) -> Sequence[Any]:
-        return self.execute(*_compiled(statement, binds)).fetchall()
+        sql, values = _compiled(statement, binds)
+        if _HAS_RETURNING or " RETURNING " not in sql:
+            return self.execute(sql, values).fetchall()
+        # The write lock is held, so three statements are as good as one.
+        change, _, columns = sql.partition(" RETURNING ")
+        name, condition = change.split()[1], change.partition(" WHERE ")[2]
+        ids = self.execute(f"SELECT rowid FROM {name} WHERE {condition}", values).fetchall()
+        self.execute(change, values)
+        return [self.execute(f"SELECT {columns} FROM {name} WHERE rowid = ?", id).fetchone() for id in ids]
 
     def change(self, statement: ClauseElement, /, **binds: Any) -> int:
         return self.execute(*_compiled(statement, binds)).rowcount
@@ -44,14 +59,24 @@ class _Connection(sqlite3.Connection):
 
 class Sqlite:
     def __init__(self, url: str) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise Unsupported(
+                f"Hafiza needs SQLite 3.34 or later, and this Python has {sqlite3.sqlite_version}"
+            )
         path = url.removeprefix("sqlite://").removeprefix("/") if url.startswith("sqlite://") else url
         if not path:
             raise SettingsError("the database path is empty; for one that is not saved, use :memory:")
         self._in_memory = path == ":memory:"
         self._path = path if self._in_memory else Path(path).expanduser().absolute()
-        self._uri = (
-            self._path.as_uri() if isinstance(self._path, Path) else f"file:/{secrets.token_hex()}?vfs=memdb"
-        )
+        if isinstance(self._path, Path):
+            self._uri = self._path.as_uri()
+        elif _HAS_MEMDB:
+            self._uri = f"file:/{secrets.token_hex()}?vfs=memdb"
+        else:
+            folder = tempfile.mkdtemp(prefix="hafiza-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._in_memory, self._path = False, Path(folder, "hafiza.db")
+            self._uri = self._path.as_uri()
         self._idle: list[_Connection] = []
         self._lent: list[None] = []
         self._gate = threading.Lock()
@@ -81,6 +106,9 @@ class Sqlite:
         return bool(self.rows(_TABLE, name=name))
 
     def migrating(self, work: Callable[[Transaction], None]) -> None:
+        # Format 1 did not zero what it deleted, which `scrub` relies on.
+        if self.has_table(ledger.name) and self.rows(select(func.max(ledger.c.version))) == [(1,)]:
+            self._using(lambda connection: connection.execute("VACUUM"))
         self.write(work)
 
     def neighbours(self) -> Neighbours:
@@ -95,20 +123,26 @@ class Sqlite:
             )
 
     def scrub(self) -> None:
-        # `secure_delete` misses the copies that a page split leaves behind; only a rewrite clears those.
-        def rewrite(connection: _Connection) -> None:
-            connection.execute("VACUUM")
-            deadline = time.monotonic() + _BUSY_SECONDS
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    raise StoreError(
-                        f"the rows are deleted, but a reader keeps them in {self._path}-wal: erase again"
-                    )
-                time.sleep(0.01)
+        from hafiza.stores.sql.sqlite_scrub import Step, scrub
 
-        if not self._in_memory:
+        def attempt(step: Step) -> bool:
+            def apart(_: _Connection) -> bool:
+                try:
+                    with closing(self._connect(_MOMENT)) as one, closing(self._connect(_MOMENT)) as other:
+                        return step(one, other)
+                except sqlite3.Error as error:
+                    if not _is_busy(error):
+                        raise
+                    return False
+
             with self._writer:
-                self._using(rewrite)
+                return self._using(apart)
+
+        if isinstance(self._path, Path):
+            try:
+                scrub(self._path, attempt, _BUSY_SECONDS)
+            except OSError as error:
+                raise StoreError(f"the rows are deleted, but may be left in {self._path}: {error}") from error
 
     def close(self) -> None:
         self._closed = True
@@ -131,24 +165,25 @@ class Sqlite:
                 self._idle.append(connection)
             self._lent.pop()
 
-    def _connect(self) -> _Connection:
+    def _connect(self, patience: float = _BUSY_SECONDS) -> _Connection:
         connection = sqlite3.connect(
             self._uri,
-            _BUSY_SECONDS,
+            patience,
             factory=_Connection,
             isolation_level=None,
             check_same_thread=False,
             uri=True,
         )
-        deadline = time.monotonic() + _BUSY_SECONDS
+        deadline = time.monotonic() + patience
         while True:
             try:
                 connection.executescript(
-                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON"
+                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
+                    " PRAGMA secure_delete=ON"
                 )
             except sqlite3.Error as error:
                 # Processes that switch a new file to WAL at once are told "busy" without any waiting.
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if not _is_busy(error) or time.monotonic() > deadline:
                     connection.close()
                     raise
                 time.sleep(0.005)
@@ -160,6 +195,10 @@ class Sqlite:
             time.sleep(0.001)
         while self._idle and (self._closed or not self._in_memory):
             self._idle.pop().close()
+
+
+def _is_busy(error: sqlite3.Error) -> bool:
+    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
 
 
 # A child inherits SQLite's record of the file locks but not the locks, even for connections that it
