@@ -48,14 +48,24 @@ services:
         exec postgres
     ports: ["127.0.0.1:5433:5432"]
 
+  # An empty volume belongs to root, and Oracle's account must write to it.
+  oracle-volumes:
+    <<: *oracle
+    user: root
+    entrypoint: [chown, "oracle:oinstall", /one, /other]
+    volumes: ["oracle:/one", "true-cache:/other"]
+
   oracle:
     <<: *oracle
+    depends_on:
+      oracle-volumes: { condition: service_completed_successfully }
     environment:
       ORACLE_PWD: ${DB_PASSWORD:-hafiza}
       ENABLE_ARCHIVELOG: "true"
       ENABLE_FORCE_LOGGING: "true"
     ports: ["127.0.0.1:1521:1521"]
-    volumes: [oracle:/opt/oracle/oradata]
+    # The image reads these settings only if the folder is empty, so its ready-made database is not copied in.
+    volumes: [{ type: volume, source: oracle, target: /opt/oracle/oradata, volume: { nocopy: true } }]
     configs:
       - source: oracle-user
         target: /opt/oracle/scripts/startup/hafiza.sql
@@ -69,9 +79,11 @@ services:
       TRUE_CACHE: "true"
       PRIMARY_DB_CONN_STR: oracle:1521/FREE
       # The image keeps the primary's password file beside its data.
-      PRIMARY_DB_PWD_FILE: /primary/dbconfig/FREE/orapwFREE
+      PRIMARY_DB_PWD_FILE: /primary/dbconfig/FREE/dbs/orapwFREE
     ports: ["127.0.0.1:1522:1521"]
-    volumes: ["oracle:/primary:ro"]
+    volumes:
+      - { type: volume, source: true-cache, target: /opt/oracle/oradata, volume: { nocopy: true } }
+      - { type: volume, source: oracle, target: /primary, read_only: true }
 
 configs:
   allow-replication:
@@ -87,3 +99,4 @@ volumes:
   redis:
   postgres:
   oracle:
+  true-cache:

@@ -20,10 +20,14 @@ def services(*options):
 
 def test_oracle_starts_only_with_its_profile():
     assert services().keys() == {"redis", "postgres", "standby"}
-    assert services("--profile=oracle").keys() - services().keys() == {"oracle", "true-cache"}
+    assert services("--profile=oracle").keys() - services().keys() == {
+        "oracle",
+        "oracle-volumes",
+        "true-cache",
+    }
 
 
 def test_the_servers_listen_on_loopback_where_the_manual_says():
-    ports = [port for service in services("--profile=oracle").values() for port in service["ports"]]
+    ports = [port for service in services("--profile=oracle").values() for port in service.get("ports", ())]
     documented = re.findall(r"hafiza@(127\.0\.0\.1):(\d+)", (ROOT / "docs/stores.md").read_text("utf-8"))
     assert {(port["host_ip"], port["published"]) for port in ports} == set(documented)

@@ -4,6 +4,7 @@ The shared statements are checked as the contract runs them on PostgreSQL: see `
 """
 
 import re
+import socket
 from array import array
 
 import numpy as np
@@ -13,12 +14,13 @@ from sqlalchemy import String, UniqueConstraint, bindparam, func, insert, litera
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 import hafiza
-from hafiza.stores.sql.oracle import Oracle, connect_options, index_statement
+from hafiza.stores.sql.oracle import Oracle, QuotedNames, connect_options, index_statement
 from hafiza.stores.sql.server_neighbours import RankedNeighbours
 from hafiza.stores.sql.tables import metadata
 from hafiza.stores.sql.tables.cache import entries
 from hafiza.stores.sql.tables.sessions import sessions
 from tests.servers import oracle
+from tests.servers.programs import free_port
 from tests.stores.portability import ORACLE, RESERVED, faults, is_lob
 
 TABLES = pytest.mark.parametrize("table", metadata.sorted_tables, ids=lambda table: table.name)
@@ -143,6 +145,25 @@ def test_the_driver_reads_a_url_as_it_was_meant(url):
 )
 def test_the_check_of_statements_finds_each_kind_of_fault(statement, binds, fault):
     assert fault in "".join(faults(statement, binds))
+
+
+def test_every_name_is_quoted_as_oracle_stores_it():
+    dialect = type(ORACLE)()
+    dialect.identifier_preparer = QuotedNames(dialect)
+    query = select(entries.c.domain).where(entries.c.model == bindparam("wanted"))
+    assert " ".join(str(query.compile(dialect=dialect)).split()) == (
+        'SELECT "HAFIZA_ENTRIES"."DOMAIN" FROM "HAFIZA_ENTRIES" WHERE "HAFIZA_ENTRIES"."MODEL" = :wanted'
+    )
+
+
+def test_a_host_that_takes_the_connection_and_stays_silent_is_given_up_on():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(hafiza.StoreError, match="timeout"):
+        hafiza.Memory(f"oracle://u:p@127.0.0.1:{silent.getsockname()[1]}/FREEPDB1?timeout=0.2")
+
+
+def test_a_failure_to_connect_gives_its_cause():
+    with pytest.raises(hafiza.StoreError, match=r"DPY-6005.*Connection refused"):
+        hafiza.Memory(f"oracle://u:p@127.0.0.1:{free_port()}/FREEPDB1?schema=OWNER")
 
 
 @pytest.mark.skipif(not oracle.URL, reason="HAFIZA_TEST_ORACLE_URL is not set")

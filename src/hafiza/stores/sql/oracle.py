@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import threading
 from array import array
 from collections.abc import Callable, Collection
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
 
 import oracledb
-from sqlalchemy import Connection, Double, Select, bindparam, func, literal_column, text
+from sqlalchemy import Connection, Double, Engine, Select, bindparam, func, literal_column, text
+from sqlalchemy.dialects.oracle.base import OracleIdentifierPreparer
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateIndex
 
-from hafiza.errors import SettingsError, Unsupported
+from hafiza.core.forks import PerProcess
+from hafiza.errors import SettingsError, StoreError, Unsupported
 from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import Transaction
 from hafiza.stores.sql.server import UNLIMITED, Fault, Link, Server
@@ -26,8 +30,15 @@ if TYPE_CHECKING:
 # A unique key, a deadlock, a name that another process has just created, a parent row that has gone.
 _RACES = {"ORA-00001", "ORA-00060", "ORA-00955", "ORA-02291"}
 _TIMEOUTS = {"DPY-4024"}
-_TABLE = text("SELECT 1 FROM user_tables WHERE table_name = UPPER(:name)")
-_INDEXES = text("SELECT LOWER(index_name) FROM user_indexes WHERE index_name LIKE 'HAFIZA_VECTORS%'")
+_NO_SUCH_TABLE = "ORA-00942"
+# By default a change of the schema fails at once beside any open write.
+_WAIT_FOR_WRITERS = text("ALTER SESSION SET DDL_LOCK_TIMEOUT = 600")
+_ANY_VECTOR = text("SELECT 1 FROM hafiza_entries WHERE dimensions IS NOT NULL FETCH FIRST 1 ROWS ONLY")
+_MOST_STALLED_ATTEMPTS = 16
+_INDEXES = text(
+    "SELECT LOWER(index_name) FROM all_indexes"
+    " WHERE owner = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND index_name LIKE 'HAFIZA_VECTORS%'"
+)
 _ORGANIZATIONS = {"hnsw": "INMEMORY NEIGHBOR GRAPH", "ivf": "NEIGHBOR PARTITIONS"}
 
 
@@ -38,19 +49,41 @@ def _create_index(create: CreateIndex, compiler: Any, **options: Any) -> str:
     return sql.replace("INDEX ", "INDEX IF NOT EXISTS ", 1) if create.if_not_exists else sql
 
 
+class QuotedNames(OracleIdentifierPreparer):
+    """A quoted name in capitals is the same name, and no keyword, such as DOMAIN, can be mistaken for it."""
+
+    def quote(self, ident: str) -> str:
+        return self.quote_identifier(ident.upper())
+
+
 class Oracle(Server):
     driver = "oracle+oracledb"
     driver_error = oracledb.Error
 
+    def __init__(self, url: str, replica: str | None = None, *, timeout: float = 30) -> None:
+        super().__init__(url, replica, timeout=timeout)
+        self._attempts = PerProcess(lambda: threading.Semaphore(_MOST_STALLED_ATTEMPTS))
+
     def has_table(self, name: str) -> bool:
-        return bool(self.rows(_TABLE, name=name))
+        # The catalogue of a login's tables would miss those that it was only granted.
+        try:
+            self.rows(text(f"SELECT 1 FROM {name} WHERE 1 = 0"))
+        except StoreError as error:
+            if _NO_SUCH_TABLE not in str(error):
+                raise
+            return False
+        return True
 
     def migrating(self, work: Callable[[Transaction], None]) -> None:
+        def patiently(tx: Transaction) -> None:
+            tx.change(_WAIT_FOR_WRITERS)
+            work(tx)
+
         # Each piece of DDL commits, which would release the lock, so a second connection holds it.
         def locked(tx: Transaction) -> None:
             tx.change(text("CREATE TABLE IF NOT EXISTS hafiza_migration_lock (id NUMBER)"))
             tx.change(text("LOCK TABLE hafiza_migration_lock IN EXCLUSIVE MODE"))
-            self._using(lambda link: link.transact(work), patience=UNLIMITED)
+            self._using(lambda link: link.transact(patiently), patience=UNLIMITED)
 
         self._using(lambda link: link.transact(locked), patience=UNLIMITED)
 
@@ -71,6 +104,10 @@ class Oracle(Server):
     def _index_vectors(self, kind: IndexKind, widths: Collection[int]) -> None:
         if len(widths) > 1:
             raise Unsupported("Oracle indexes only vectors of one dimension, and the cache holds several")
+        if widths and not self.rows(_ANY_VECTOR):
+            raise Unsupported(
+                "Oracle learns an index's dimension from stored answers, and there are none yet"
+            )
 
         def build(tx: Transaction) -> None:
             # A column can have only one vector index.
@@ -84,15 +121,39 @@ class Oracle(Server):
 
     def _connect_options(self, url: str) -> dict[str, Any]:
         options = {"tcp_connect_timeout": min(10, self._timeout), **connect_options(url)}
+        self._schema: str | None = options.pop("schema", None)
         with suppress(TypeError, ValueError, oracledb.Error):
             oracledb.ConnectParams(**{name: value for name, value in options.items() if name != "dsn"})
             return options
         raise SettingsError(f"cannot read {self.shown}: its options must be those of oracledb.connect")
 
     def _connect(self) -> oracledb.Connection:
-        connection = oracledb.connect(**self._options)
-        connection.call_timeout = round(self._timeout * 1000)
-        return connection
+        """In a thread, since the driver waits for ever on a host that takes the connection and is silent."""
+        outcome: Future[oracledb.Connection] = Future()
+
+        def connect() -> None:
+            try:
+                connection = oracledb.connect(**self._options)
+                connection.call_timeout = round(self._timeout * 1000)
+                if self._schema:
+                    connection.current_schema = self._schema
+                outcome.set_result(connection)
+            except BaseException as error:
+                outcome.set_exception(error)
+            finally:
+                attempts.release()
+
+        attempts = self._attempts.get()
+        if attempts.acquire(timeout=self._timeout):
+            threading.Thread(target=connect, name="hafiza-oracle-connect", daemon=True).start()
+            with suppress(TimeoutError):
+                return outcome.result(self._timeout)
+        raise StoreError(f"{self.shown}: no answer within the timeout of {self._timeout:g} s")
+
+    def _new_engine(self) -> Engine:
+        engine = super()._new_engine()
+        engine.dialect.identifier_preparer = QuotedNames(engine.dialect)
+        return engine
 
     def _link(self, connection: Connection, timeout: float) -> Link:
         wire: Any = connection.connection.dbapi_connection
@@ -100,7 +161,9 @@ class Oracle(Server):
         return Link(connection)
 
     def _explain(self, error: BaseException, connection: Connection | None) -> tuple[Fault, str]:
-        code, words = error.args[0].full_code, str(error).partition("\n")[0]
+        code, lines = error.args[0].full_code, str(error).splitlines()
+        # A failure to connect gives its cause on later lines. Those of other errors may quote a row.
+        words = " ".join(lines) if code == "DPY-6005" else lines[0]
         if connection is not None and code in _TIMEOUTS:
             connection.invalidate()
         elif connection is not None and (connection.invalidated or error.args[0].is_session_dead):
