@@ -1,28 +1,25 @@
-"""Comparing answers by their words, for want of a judge. Nothing here does I/O.
+"""Comparing answers by their words, for want of a judge. No I/O.
 
 One pair says little, since two answers to one question can share a fifth of their words. Which group's
 answers a fresh one resembles most, and whether as much as they resemble each other, says a good deal.
 """
 
-import re
-from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hafiza.cache.evidence.finding import Finding
-from hafiza.cache.evidence.neighbourhood import Proposal, cosines, hashed
-from hafiza.text.fold import fold
+from hafiza.cache.evidence.index import Index, Rarity
+from hafiza.cache.evidence.placement import Placement
+from hafiza.cache.evidence.questions import Question, bucketed, hashed
+from hafiza.cache.evidence.ranking import Candidate, Ranking
+from hafiza.cache.verifier import figures_of
+from hafiza.embedding.int8 import Floats, dots, quantised
 from hafiza.text.terms import terms
 
-BACKGROUND = 48
-"""How many recent answers show which words are commonplace."""
-
 _READ_CHARACTERS = 2000
-_LIST_MARKER = re.compile(r"(?:^|(?<=\s))\d{1,2}[.)](?=\s)(?<!\d\.(?=\s*$))")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_WIDTH = 2048
+_ALIKE_ENOUGH = 0.6
 # The likeness at which answers agree is at least this, and what chance could give their telling words.
 _FLOOR, _CHANCE = 0.28, 1.2
 # The share of that likeness which is enough for the group that the question itself points to.
@@ -34,28 +31,53 @@ _TWO_STYLES, _ONE_GROUP = 0.3, 0.75
 _NEAREST_ANSWERS = 3
 
 
-def answer_sketch(answer: str) -> bytes:
-    """The count of its numbers, then those and its terms, hashed."""
-    text = _LIST_MARKER.sub("", fold(answer[:_READ_CHARACTERS]))
-    numbers = {hashed(number) for number in _NUMBER.findall(text)}
-    return array("I", [len(numbers), *numbers, *map(hashed, terms(text) or [text])]).tobytes()
+def _words(answer: str) -> bytes:
+    return bucketed(terms(answer[:_READ_CHARACTERS]) or [answer])
+
+
+def describe_answer(question: Question, answer: str) -> None:
+    question.answer = _words(answer)
+    question.figures = frozenset(map(hashed, figures_of(answer[:_READ_CHARACTERS])))
 
 
 def likenesses(answer: str, others: Sequence[str]) -> list[float]:
     """How like each of the others an answer is, from 0 to 1. Words that most have count for little."""
-    alike, _ = _compared([answer_sketch(text) for text in (answer, *others)], [])
-    return [min(likeness, 1.0) for likeness in alike[0, 1:].tolist()]
+    words, figures = [_words(text) for text in (answer, *others)], figures_of(answer)
+    alike = _likenesses(Rarity(words, 1).vectors(words, _WIDTH))[0, 1:].clip(0, 1).tolist()
+    return [0 if _clash(figures, figures_of(text)) else one for one, text in zip(alike, others, strict=True)]
 
 
-def compare_locally(fresh: bytes, proposal: Proposal, background: Sequence[bytes]) -> Finding:
-    groups = proposal.groups
-    alike, telling_words = _compared(
-        [fresh, *(one.member.answer_sketch for group in groups for one in group)], background
-    )
+def answers_agree(one: str, other: str) -> bool:
+    """From the pair alone: they have the same figures, and mostly the same words."""
+    ours, theirs = (set(terms(text[:_READ_CHARACTERS]) or [text]) for text in (one, other))
+    return figures_of(one) == figures_of(other) and len(ours & theirs) >= _ALIKE_ENOUGH * len(ours | theirs)
+
+
+def _clash(one: frozenset[object], other: frozenset[object]) -> bool:
+    return bool(one - other and other - one)
+
+
+def _likenesses(vectors: Floats) -> Floats:
+    codes, scales = quantised(vectors)
+    return np.asarray(dots(codes, codes) * scales * scales[:, None])
+
+
+def place_locally(
+    fresh: Question, ranking: Ranking, index: Index, speakers: Callable[[Candidate], Sequence[Question]]
+) -> Placement:
+    candidates = ranking.candidates
+    speaker = speakers(ranking.best)[0]
+    groups = [one.near[:16] for one in candidates]
+    groups[0] = [speaker, *(one for one in groups[0] if one is not speaker)]
+    members = [fresh, *(one for group in groups for one in group)]
+    vectors = index.answers.vectors([one.answer for one in members], _WIDTH)
+    alike = _likenesses(vectors)
     np.fill_diagonal(alike, 0)
+    for at, one in enumerate(members):
+        if _clash(fresh.figures, one.figures):
+            alike[0, at] = alike[at, 0] = 0
     spans = [slice(*ends) for ends in pairwise(accumulate(map(len, groups), initial=1))]
-    # The fewer words tell answers apart, the more alike two different ones can be.
-    enough = min(max(_FLOOR, _CHANCE / telling_words**0.5), 0.9)
+    enough = min(max(_FLOOR, _CHANCE * float((vectors[0] ** 4).sum()) ** 0.5), 0.9)
     closeness = [_closeness(alike[0, span]) for span in spans]
     best = max(range(len(groups)), key=closeness.__getitem__)
 
@@ -67,21 +89,20 @@ def compare_locally(fresh: bytes, proposal: Proposal, background: Sequence[bytes
         closeness[at] > closeness[0] * _OUTDONE and not _akin(alike, spans[0], spans[at], enough, _TWO_STYLES)
         for at in range(1, len(groups))
     )
-    finding = Finding(right=fits(0, _WEAK) and not outdone)
-    # A group of all but equal answers, from which the proposed one stands out: it is outdated, or a stray.
+    placement = Placement(compared=speaker, agreed=fits(0, _WEAK) and not outdone)
     least = _least_beside(min(float(alike[0].max()), _usual(alike[spans[0], spans[0]])))
     if least > max(_FLOOR, alike[0, 1]):
-        finding.right = False
+        placement.agreed = False
         if fits(0):
-            finding.expel(proposal.chosen)
+            placement.expel(speaker)
     if not fits(best, _WEAK if len(groups[best]) >= 3 and best == 0 else 1):
-        return finding
-    finding.group = groups[best][0].member.group
+        return placement
+    placement.group = candidates[best].group.id
     for at in sorted(range(len(groups)), key=lambda at: -closeness[at])[1:4]:
-        if not finding.moved and fits(at) and _akin(alike, spans[best], spans[at], enough, _ONE_GROUP):
-            finding.unite(groups[best], groups[at])
-            finding.right = finding.right or 0 in (best, at)
-    return finding
+        if not placement.moved and fits(at) and _akin(alike, spans[best], spans[at], enough, _ONE_GROUP):
+            placement.unite(candidates[best], candidates[at])
+            placement.agreed = placement.agreed or 0 in (best, at)
+    return placement
 
 
 def _least_beside(likeness: float) -> float:
@@ -89,20 +110,20 @@ def _least_beside(likeness: float) -> float:
     return 3 * likeness - 2.05
 
 
-def _closeness(alike: NDArray[np.float32]) -> float:
+def _closeness(alike: Floats) -> float:
     nearest = sorted(alike.tolist())[-_NEAREST_ANSWERS:]
     return float(sum(nearest) / len(nearest))
 
 
-def _usual(within: NDArray[np.float32]) -> float:
+def _usual(within: Floats) -> float:
     """How like its nearest fellow a group's answer tends to be."""
     return float(within.max(axis=1).mean())
 
 
-def _akin(alike: NDArray[np.float32], one: slice, other: slice, enough: float, share: float) -> bool:
+def _akin(alike: Floats, one: slice, other: slice, enough: float, share: float) -> bool:
     """Whether two groups' answers are like each other's, by that share of how like their own they are."""
     within = [
-        float(alike[span, span].sum()) / (size * (size - 1))
+        max(float(alike[span, span].sum()), 0) / (size * (size - 1))
         if (size := span.stop - span.start) > 1
         else enough
         for span in (one, other)
@@ -110,27 +131,3 @@ def _akin(alike: NDArray[np.float32], one: slice, other: slice, enough: float, s
     return float(alike[one, other].mean()) >= max(
         share * (within[0] * within[1]) ** 0.5, _least_beside(max(within))
     )
-
-
-def _compared(sketches: Sequence[bytes], background: Sequence[bytes]) -> tuple[NDArray[np.float32], float]:
-    """The TF-IDF cosine of each pair, and how many words in effect make up the first."""
-    parsed = [array("I", sketch) for sketch in (*sketches, *background)]
-    numbers = [set(sketch[1 : 1 + sketch[0]]) for sketch in parsed[: len(sketches)]]
-    words = [sketch[1 + sketch[0] :] for sketch in parsed]
-    vocabulary, columns = np.unique(np.frombuffer(b"".join(words), np.uint32), return_inverse=True)
-    rows = np.repeat(np.arange(len(words)), [len(some) for some in words])
-    cells, counts = np.unique(rows * len(vocabulary) + columns, return_counts=True)
-    rows, columns = np.divmod(cells, len(vocabulary))
-    compared = int(np.searchsorted(rows, len(sketches)))
-    having = np.bincount(columns[compared:] if background else columns, minlength=len(vocabulary))
-    rarity = np.log((len(background or sketches) + 2) / (having + 1))
-    rows, columns = rows[:compared], columns[:compared]
-    weights = np.sqrt(counts[:compared]) * rarity[columns]
-    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-    codes = np.zeros((len(sketches), len(vocabulary)), np.int8)
-    codes[rows, columns] = np.rint(weights * 127)
-    alike = cosines(codes)
-    for at, theirs in enumerate(numbers):
-        if theirs - numbers[0] and numbers[0] - theirs:
-            alike[0, at] = alike[at, 0] = 0
-    return alike, 1 / float((weights[rows == 0] ** 4).sum())

@@ -1,50 +1,63 @@
 """The tables of what the cache has learned."""
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-)
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, Table
 
-from hafiza.stores.sql.tables.cache import entries
-from hafiza.stores.sql.tables.columns import Digest, Name, metadata, owned_by, primary, required
-
-# An entry's place among those that share an answer. It goes with the entry, and so do its words.
-members = Table(
-    "hafiza_members",
+from hafiza.stores.sql.tables.columns import (
+    Digest,
+    Name,
+    Time,
     metadata,
-    primary("entry_id", Digest, owned_by(entries.c.id)),
-    required("group_id", Digest),
-    required("doubt", Integer),
-    required("question_sketch", LargeBinary),
-    required("answer_sketch", LargeBinary),
-    Index("hafiza_members_group", "group_id"),
+    owned_by,
+    primary,
+    required,
+    sparse_index,
 )
+from hafiza.stores.sql.tables.sessions import sessions
 
-
-lessons = Table(
-    "hafiza_lessons",
+audiences = Table(
+    "hafiza_audiences",
     metadata,
-    primary("tenant", Name),
-    primary("subject", Digest),
-    required("sampled", BigInteger),
-    required("body", LargeBinary),
-)
-
-
-samples = Table(
-    "hafiza_samples",
-    metadata,
-    primary("tenant", Name),
-    primary("subject", Digest),
-    primary("seq", BigInteger),
+    primary("id", Digest),
+    required("tenant", Name),
     Column("user_id", Name),
+    Column("security", Name),
+    required("domain", Name),
+    required("created", Time),
+    required("used", Time),
+    required("version", BigInteger),
     required("body", LargeBinary),
-    sqlite_with_rowid=False,
+    Index("hafiza_audiences_tenant", "tenant", "used"),
 )
+
+
+# A question outlives its cached answer, so `entry_id` is no foreign key. Its own copy of the answer is
+# only ever compared with fresh ones.
+questions = Table(
+    "hafiza_questions",
+    metadata,
+    primary("id", Digest),
+    required("audience_id", Digest, owned_by(audiences.c.id)),
+    required("version", BigInteger),
+    required("tenant", Name),
+    Column("user_id", Name),
+    Column("session_id", BigInteger, owned_by(sessions.c.id)),
+    required("group_id", Digest),
+    Column("entry_id", Digest),
+    Column("checked_group", Digest),
+    required("agreed", Integer),
+    required("personal", Integer),
+    required("created", Time),
+    required("expires", Time),
+    required("question", LargeBinary),
+    required("answer", LargeBinary),
+    required("details", LargeBinary),
+    Index("hafiza_questions_audience", "audience_id", "version"),
+    Index("hafiza_questions_group", "group_id", "expires"),
+    Index("hafiza_questions_user", "tenant", "user_id"),
+)
+sparse_index("hafiza_questions_session", questions.c.session_id)
+sparse_index("hafiza_questions_entry", questions.c.entry_id)
+sparse_index("hafiza_questions_checked", questions.c.checked_group)
 
 
 refusals = Table(

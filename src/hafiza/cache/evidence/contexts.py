@@ -1,0 +1,94 @@
+"""What an audience's turns have shown about which personal context changes answers. No I/O."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hafiza.cache.evidence.personal import Personal, sentences
+from hafiza.cache.evidence.questions import Context, Question, hashed, terms_in_order
+from hafiza.text.fold import fold
+
+_PHRASE_END = re.compile(r"[\n;,،؛|]|[.!?؟](?!\w)")
+_PROMPT_WORD = re.compile(r"\w+(?:[-/:.@]\w+)*")
+# A place in the prompt that has held this many different words, such as the one after "Customer:", is open.
+_OPEN_PLACE = 7
+_COMMON = 0.25
+# A word changes answers once it has been behind this many surprises, in this share of its turns.
+_SURPRISES, _SURPRISING = 2.0, 0.4
+_START = 0
+
+
+def context_of(personal: Personal) -> Context:
+    phrases = (_PROMPT_WORD.findall(phrase) for phrase in _PHRASE_END.split(fold(personal.prompt)))
+    return Context(
+        tuple(tuple(map(hashed, words)) for words in phrases if words),
+        frozenset(term for sentence in sentences(personal) for term in terms_in_order(sentence)),
+    )
+
+
+@dataclass(slots=True)
+class _Word:
+    """The turns before which a word had been said."""
+
+    expected: float = 0
+    agreed: int = 0
+    first_person: str | None = None
+    several_people: bool = False
+
+
+class ContextRecord:
+    def __init__(self) -> None:
+        self._prompts = 0
+        self._having: Counter[int] = Counter()
+        self._places: Counter[int] = Counter()
+        self._following: dict[int, set[int]] = {}
+        self._said: dict[int, _Word] = {}
+
+    def add(self, question: Question, compared: Question | None) -> None:
+        if not (context := question.context):
+            return
+        self._prompts += 1
+        self._having.update({word for phrase in context.prompt for word in phrase})
+        for phrase in context.prompt:
+            for before, word in zip((_START, *phrase), phrase, strict=False):
+                self._places[before] += 1
+                if len(following := self._following.setdefault(before, set())) < _OPEN_PLACE:
+                    following.add(word)
+        if compared:
+            # Agreeing with someone who said the same shows nothing about the word.
+            for term in context.said - (compared.context.said if compared.context else frozenset()):
+                record = self._said.get(term) or self._said.setdefault(term, _Word())
+                record.expected += question.expected
+                if question.agreed:
+                    record.agreed += 1
+                    record.first_person = record.first_person or question.asker
+                    record.several_people |= record.first_person != question.asker
+
+    def changes_answers(self, context: Context) -> bool:
+        """Whether something was said after which answers have tended to differ from other people's."""
+        return any(
+            word.expected - word.agreed >= max(_SURPRISES, _SURPRISING * word.expected)
+            for term in context.said
+            if (word := self._said.get(term))
+        )
+
+    def is_harmless(self, term: int) -> bool:
+        """Whether several people who had said it got the same answers as others."""
+        word = self._said.get(term)
+        return word is not None and word.several_people and word.agreed >= word.expected - 1
+
+    def traits(self, context: Context) -> set[int]:
+        """The words of a personal prompt that may set a kind of person apart: a plan, but not a name."""
+        return {word for phrase in context.prompt for word in self._traits(phrase)}
+
+    def _traits(self, phrase: tuple[int, ...]) -> Iterator[int]:
+        in_open_place = False
+        for before, word in zip((_START, *phrase), phrase, strict=False):
+            if self._having[word] > max(self._prompts * _COMMON, 2):
+                in_open_place = False
+            elif before != _START or len(phrase) <= 2:
+                different = len(self._following.get(before, ()))
+                in_open_place |= different >= _OPEN_PLACE or 3 <= different == self._places[before]
+            if not in_open_place:
+                yield word

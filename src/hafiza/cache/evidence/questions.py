@@ -1,0 +1,115 @@
+"""A question as the learner remembers it: numbers and hashes, and none of its text."""
+
+import re
+import zlib
+from array import array
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hafiza.cache.verifier import read
+from hafiza.core.json import to_bytes
+from hafiza.embedding.int8 import to_int8
+from hafiza.stores.blobs import BlobFormat
+from hafiza.stores.protocols.evidence import Exchange, NewQuestion
+from hafiza.text.fold import fold
+
+BUCKETS = 2**14
+"""Runs of letters, and the words of answers, are hashed to this many places."""
+
+_WORD = re.compile(r"\w+")
+_SPELLED_CHARACTERS = 600
+_FORMAT = BlobFormat(2)
+
+
+class Sample(msgspec.Struct, array_like=True, frozen=True):
+    """A proposal whose outcome became known."""
+
+    wrong: bool
+    weight: int
+    """How many lookups it stands for: more than one if it was an audit."""
+    features: bytes
+    judged: bool
+
+
+class Context(msgspec.Struct, array_like=True, frozen=True):
+    """The personal context of a turn."""
+
+    prompt: tuple[tuple[int, ...], ...]
+    """The words of each phrase of the personal prompt."""
+    said: frozenset[int]
+
+
+class Question(msgspec.Struct, array_like=True):
+    wording: int
+    vector: bytes
+    spelling: bytes
+    terms: tuple[int, ...]
+    """In the order in which they were said."""
+    asker: str | None = None
+    context: Context | None = None
+
+    id: str = ""
+    group: str = ""
+    answer: bytes = b""
+    figures: frozenset[int] = frozenset()
+    entry: str | None = None
+    partition: str = ""
+    expires: float = 0
+    approved: bool = False
+    repeat: bool = False
+    """Whether it is a personal turn's question, asked again without the context."""
+    presumed: bool = False
+    """Whether it joined on its wording alone, because the group's answer seemed to have changed."""
+    compared: str | None = None
+    """The member of the proposed group with whose answer its own was compared."""
+    agreed: bool = False
+    expected: float = 0
+    """The chance, beforehand, that the two would agree."""
+    differs: tuple[str, ...] = ()
+    """All the questions whose answers were found to differ from its own."""
+    sample: Sample | None = None
+
+    def stored(self, exchange: Exchange) -> NewQuestion:
+        details, personal = _FORMAT.marked(msgspec.msgpack.encode(self)), bool(self.context or self.repeat)
+        return NewQuestion(self.id, self.group, exchange, details, self.entry, self.expires, personal)
+
+    @staticmethod
+    def decoded(details: bytes, group: str) -> "Question | None":
+        if (body := _FORMAT.body_of(details)) is None:
+            return None
+        question = _decode(body)
+        question.group = group
+        return question
+
+
+_decode = msgspec.msgpack.Decoder(Question).decode
+
+
+def hashed(text: str) -> int:
+    return zlib.crc32(to_bytes(text))
+
+
+def bucketed(texts: Iterable[str]) -> bytes:
+    return array("H", sorted({hashed(text) % BUCKETS for text in texts})).tobytes()
+
+
+def terms_in_order(text: str) -> tuple[int, ...]:
+    reading = read(text)
+    said = [word.term for word in reading.words if word.term in reading.terms]
+    return tuple(map(hashed, dict.fromkeys([*said, *sorted(reading.terms)])))
+
+
+def described(text: str, vector: NDArray[np.float32]) -> Question:
+    words = _WORD.findall(fold(text[:_SPELLED_CHARACTERS]))
+    runs = (
+        padded[start : start + length]
+        for padded in {f" {word} " for word in words}
+        for length in (2, 3, 4)
+        for start in range(len(padded) - length + 1)
+    )
+    return Question(
+        hashed(" ".join(words)), to_int8(vector)[0].tobytes(), bucketed(runs), terms_in_order(text)
+    )

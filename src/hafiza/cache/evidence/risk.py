@@ -1,0 +1,214 @@
+"""How far a proposal can be trusted, as one audience's traffic has shown. No I/O.
+
+A logistic model turns features into a score. For each cut in the score, the proposals whose outcome
+became known give an upper bound on the share of wrong answers above it.
+"""
+
+import math
+from array import array
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hafiza.cache.evidence.questions import Sample
+from hafiza.cache.evidence.ranking import Features
+from hafiza.stores.blobs import BlobFormat
+
+KEPT_SAMPLES = 3000
+
+# The model is pulled toward these weights. They only order proposals: no hit is served on them alone.
+_PRIOR = [
+    {"constant": -0.5, "support": 2.0, "second_support": -1.8, "unproven_words": -0.3}.get(name, 0.0)
+    for name in Features._fields
+]
+_UNSEEN = Features._fields.index("unseen")
+_PULL = 6.0
+_CUTS = np.arange(1.0, 10, 0.1)
+# Samples this far below a cut also show how well the model is calibrated there.
+_BORROWED = 1.0
+# Standard deviations in the upper bound: it holds 9 times in 10.
+_SURE = 1.28
+# No score is taken to mean less risk than this.
+_LEAST_RISK = 0.003
+
+_AUDIT_ONE_IN, _EARLY_ONE_IN, _ALARMED_ONE_IN, _RAREST_AUDIT = 25, 10, 4, 99
+_EARLY_AUDITS = 25
+# The alarm is a running sum (CUSUM) of evidence that the odds of a wrong answer have grown this much.
+_CHANGE = 20
+_ALARMED, _CHANGED, _COMPLAINT = 5.0, 12.0, 1.5
+# Lookups that may pass with no verdict, from a judge that is down or over its cap, before hits stop.
+_MOST_UNCHECKED = 300
+# A group that was proved wrong is doubted until it has been right so many times.
+_DOUBT_A_WRONG, _MOST_DOUBT, _MOST_DOUBTED = 2, 8, 200
+_STEADY, _REMEMBERED_CONFIRMATIONS = 0.012, 22
+_FORMAT = BlobFormat(2)
+
+
+class RiskModel(msgspec.Struct):
+    judged: bool = False
+    """Whether the samples are a judge's verdicts, rather than local comparisons."""
+    usable: int = 0
+    """How many of the newest samples describe the present."""
+    unfitted: int = 0
+    weights: list[float] = msgspec.field(default_factory=_PRIOR.copy)
+    bounds: bytes = b""
+    audits: int = 0
+    unchecked: int = 0
+    alarm: float = 0
+    since_calm: int = 0
+    complaints: float = 0
+    doubts: dict[str, int] = {}
+    changing: float = 0
+    """The recent share of clear questions whose answer differed from their group's expired one."""
+    slips: float = 0.05
+    """The recent share of confirmations in which the judge contradicted itself."""
+    reserve: float = 1
+    """The share that is left of the judge's calls that are kept for audits."""
+
+    @staticmethod
+    def decoded(blob: bytes | None) -> "RiskModel":
+        body = blob and _FORMAT.body_of(blob)
+        return _decode(body) if body else RiskModel()
+
+    def encoded(self) -> bytes:
+        return _FORMAT.marked(msgspec.msgpack.encode(self))
+
+    def risk(self, features: Sequence[float]) -> float:
+        """The chance that the proposed answer is wrong."""
+        return _risk(sum(weight * value for weight, value in zip(self.weights, features, strict=True)))
+
+    def most_risk(self, max_wrong: float, *, judged: bool, unseen: bool = False) -> float | None:
+        """The risk up to which proposals keep within `max_wrong` on average. None while none is known to."""
+        if not self.bounds or self.is_unchecked or judged != self.judged:
+            return None
+        overall, with_unseen = np.frombuffer(self.bounds, "<f4").reshape(2, -1)
+        # Unseen words need a record of their own, or the others' good one would carry them.
+        safe = (overall <= max_wrong) & (with_unseen <= (2.5 * max_wrong if unseen else np.inf))
+        return _risk(float(_CUTS[safe.argmax()])) if safe.any() else None
+
+    def audit_period(self, group: str) -> int:
+        """One would-be hit in this many goes to the model."""
+        if doubt := self.doubts.get(group):
+            return 2 if doubt <= _DOUBT_A_WRONG else 1
+        if self.alarm > _ALARMED:
+            return _ALARMED_ONE_IN
+        period = _EARLY_ONE_IN if self.audits < _EARLY_AUDITS else _AUDIT_ONE_IN
+        return min(round(period / max(self.reserve, 0.01)), _RAREST_AUDIT)
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.unchecked > _MOST_UNCHECKED
+
+    @property
+    def is_steady(self) -> bool:
+        return self.slips < _STEADY
+
+    def note_confirmation(self, held: bool) -> None:
+        self.slips += ((not held) - self.slips) / _REMEMBERED_CONFIRMATIONS
+
+    def note_outcome(self, group: str, *, right: bool) -> None:
+        doubt = min(self.doubts.pop(group, 0) + (-1 if right else _DOUBT_A_WRONG), _MOST_DOUBT)
+        if doubt > 0:
+            self.doubts = dict([*self.doubts.items(), (group, doubt)][-_MOST_DOUBTED:])
+
+    def note_complaint(self, samples: Sequence[Sample]) -> None:
+        """A learned hit was called wrong. Its score is not known, so it counts above every cut."""
+        self.complaints += 1
+        self._watch(_COMPLAINT)
+        self._fit(samples)
+
+    def add(self, sample: Sample, earlier: Sequence[Sample]) -> None:
+        """The model is fitted again every so often."""
+        if sample.judged != self.judged:
+            self.judged = sample.judged
+            self._keep_only(0)
+        self.usable = min(self.usable + 1, KEPT_SAMPLES)
+        self.unfitted += 1
+        self.audits += sample.weight > 1
+        self.unchecked = 0
+        self.complaints *= 1 - 1 / KEPT_SAMPLES
+        if self.bounds:
+            risk = max(self.risk(array("f", sample.features)), 0.005)
+            self._watch(math.log((_CHANGE if sample.wrong else 1) / (1 + (_CHANGE - 1) * risk)))
+        if self.unfitted > 8 + self.usable // 50 or (sample.wrong and sample.weight > 1):
+            self._fit([*earlier, sample])
+
+    def _watch(self, surprise: float) -> None:
+        self.alarm = max(self.alarm + surprise, 0)
+        self.since_calm = self.since_calm + 1 if self.alarm else 0
+        if self.alarm > _CHANGED:
+            self._keep_only(min(self.since_calm, self.usable))
+
+    def _keep_only(self, count: int) -> None:
+        self.usable, self.audits, self.alarm, self.since_calm, self.complaints = count, 0, 0, 0, 0
+        self.weights, self.bounds = _PRIOR.copy(), b""
+
+    def _fit(self, samples: Sequence[Sample]) -> None:
+        usable = [one for one in samples[max(len(samples) - self.usable, 0) :] if one.judged == self.judged]
+        if not usable:
+            return
+        features = np.frombuffer(b"".join([one.features for one in usable]), np.float32)
+        rows = features.reshape(len(usable), -1).astype(np.float64)
+        wrong, stands_for = np.array([(one.wrong, one.weight) for one in usable], np.float64).T
+        weights = _fitted(rows, wrong, np.array(self.weights))
+        scores, unseen = np.einsum("ni,i->n", rows, weights), rows[:, _UNSEEN] > 0
+        bounds = [
+            _bounds(scores, wrong, stands_for, self.complaints),
+            _bounds(scores[unseen], wrong[unseen], stands_for[unseen], 0),
+        ]
+        self.weights, self.bounds, self.unfitted = weights.tolist(), np.array(bounds, "<f4").tobytes(), 0
+
+
+_decode = msgspec.msgpack.Decoder(RiskModel).decode
+
+
+def _risk(score: float) -> float:
+    return (1 - math.tanh(score / 2)) / 2
+
+
+def _risks(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray((1 - np.tanh(scores / 2)) / 2)
+
+
+def _fitted(
+    features: NDArray[np.float64], wrong: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Newton's method, in short steps. Audits are picked by score alone, so samples need no weights here."""
+    for _ in range(25):
+        # Unlike a matrix product, einsum wakes no threads.
+        risks = _risks(np.einsum("ni,i->n", features, weights))
+        slope = np.einsum("ni,n->i", features, risks - wrong) - _PULL * (weights - _PRIOR)
+        curve = np.einsum("ni,nj->ij", features * (risks * (1 - risks))[:, None], features)
+        step = np.linalg.solve(curve + _PULL * np.eye(len(weights)), slope)
+        length = float(np.abs(step).max())
+        weights = weights + step / max(length, 1)
+        if length < 0.05:
+            break
+    return weights
+
+
+def _bounds(
+    scores: NDArray[np.float64],
+    wrong: NDArray[np.float64],
+    stands_for: NDArray[np.float64],
+    complaints: float,
+) -> NDArray[np.float64]:
+    """The model's risk over the lookups above each cut, times the most by which it may understate it.
+
+    That factor compares the wrong samples with the number expected. Weighing each wrong audit by the
+    lookups that it stands for would be as fair, but one unlucky audit would then stop every hit.
+    """
+
+    def above(values: NDArray[np.float64], lowered: float = 0) -> NDArray[np.float64]:
+        bins = np.searchsorted(_CUTS - lowered, scores, side="right")
+        return np.cumsum(np.bincount(bins, values, len(_CUTS) + 1)[:0:-1], dtype=np.float64)[::-1]
+
+    risks = _risks(scores) + _LEAST_RISK
+    found, expected = above(wrong, _BORROWED) + 1, above(risks, _BORROWED)
+    # Wilson and Hilferty's approximation to the upper limit of a Poisson mean.
+    most = found * (1 - 1 / (9 * found) + _SURE / (3 * np.sqrt(found))) ** 3
+    wrong_lookups = most * above(risks * stands_for) / np.maximum(expected, 1e-9) + complaints
+    lookups = above(stands_for)
+    return np.where(lookups > 0, wrong_lookups / np.maximum(lookups, 1), np.inf)
