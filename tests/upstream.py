@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on the loopback interface, for tests.
+"""A server for OpenAI's and Anthropic's protocols on the loopback interface, for tests.
 
     with Upstream() as upstream:            # base URL: upstream.url
         upstream.script("Hello", Reply(status=429, headers={"Retry-After": "0"}), Reply("cut", break_after=1))
@@ -19,6 +19,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.protocols import providers
+
 DIMENSION = 64
 
 
@@ -28,6 +30,7 @@ class Reply:
     tool_calls: list | None = None  # See tool_call().
     finish_reason: str | None = None  # By default "stop", or "tool_calls".
     fields: dict = field(default_factory=dict)  # More of the message, such as {"refusal": "No."}.
+    thinking: str | None = None  # In the Responses and Messages protocols.
     status: int = 200  # From 400 up, `text` is the error's message.
     headers: dict = field(default_factory=dict)
     body: bytes | None = None  # Sent as it is, in place of all the above but status and headers.
@@ -98,8 +101,16 @@ class Upstream:
     def chats(self):
         return [request.body for request in self.requests if "/chat/completions" in request.path]
 
+    @property
+    def prompts(self):
+        """The bodies of chat requests in any protocol."""
+        routes = ("/chat/completions", *providers.ROUTES)
+        return [request.body for request in self.requests if request.path.partition("?")[0].endswith(routes)]
+
     def _numbered(self, body):
-        return f"Answer {len(self.chats)} to: {str(body['messages'][-1].get('content'))[-200:]}"
+        said = body.get("messages") or body["input"]
+        last = said if isinstance(said, str) else said[-1].get("content", said[-1].get("output"))
+        return f"Answer {len(self.prompts)} to: {str(last)[-200:]}"
 
     def _next(self, otherwise):
         try:
@@ -144,6 +155,10 @@ class _Handler(BaseHTTPRequestHandler):
         if path.endswith("/models"):
             model = {"id": "mock", "object": "model", "created": 0, "owned_by": "tests"}
             return self._send(Reply(), {"object": "list", "data": [model]})
+        if path.endswith("/count_tokens"):
+            return self._send(Reply(), {"input_tokens": len(json.dumps(body["messages"])) // 4})
+        if provider := providers.ROUTES.get(path[path.rfind("/") :]):
+            return self._answer_as(provider, body)
         chat = path.endswith("/chat/completions")
         if body is None or not (chat or path.endswith("/embeddings")):
             return self._send(Reply(status=404), _error("no such route"))
@@ -155,6 +170,24 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(reply, _embeddings(body))
         whole = _completion(reply, body, len(self.upstream.requests))
         return self._stream(reply, whole, body) if body.get("stream") else self._send(reply, whole)
+
+    def _answer_as(self, provider, body):
+        if fault := provider.fault(body, self.headers):
+            return self._send(Reply(status=400), provider.error(fault))
+        reply = self.upstream._next(lambda: self.upstream.answer(body))
+        self.upstream._closing.wait(reply.delay)
+        if reply.status >= 400 or reply.body is not None:
+            return self._send(reply, provider.error(reply.text or "scripted failure"))
+        whole = provider.whole(reply, body, len(self.upstream.requests))
+        if not body.get("stream"):
+            return self._send(reply, whole)
+        self._start(reply, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        for sent, event in enumerate(provider.events(whole)):
+            if sent == reply.end_after:
+                break
+            event = provider.error("scripted failure in the stream") if sent == reply.error_after else event
+            self._event(json.dumps(event), f"event: {event.get('type', 'error')}\n")
+        return self.wfile.write(b"0\r\n\r\n")
 
     def _hold(self, reply):
         while reply.gate and not reply.gate.wait(0.02) and not self.upstream._closing.is_set():
@@ -204,8 +237,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._event("[DONE]")
         self.wfile.write(b"0\r\n\r\n")
 
-    def _event(self, data):
-        event = f"data: {data}\n\n".encode()
+    def _event(self, data, name=""):
+        event = f"{name}data: {data}\n\n".encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
 
 

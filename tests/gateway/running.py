@@ -13,6 +13,7 @@ from hafiza.gateway import create_app
 from tests.fakes import user
 
 UPSTREAM_KEY = "sk-upstream/0123456789abcdef"
+PROTOCOLS = ["chat/completions", "responses", "messages"]
 
 
 class _Server(uvicorn.Server):
@@ -66,6 +67,17 @@ class Gateway:
 
     def chat(self, messages, **options):
         return self.http.send(self.request(messages, **options))
+
+    def ask(self, protocol, messages, *, key=None, session=None, headers=None, **fields):
+        """The same question, or plain messages, in any of the `PROTOCOLS`."""
+        messages = [user(messages)] if isinstance(messages, str) else messages
+        body = {"input" if protocol == "responses" else "messages": messages}
+        body |= {"max_tokens": 100} if protocol == "messages" else {}
+        return self.http.post(
+            f"/v1/{protocol}",
+            content=json.dumps({"model": "mock", **body, **fields}),
+            headers=self.headers(key, session) | (headers or {}),
+        )
 
     def open_stream(self, messages, **options):
         return self.http.send(self.request(messages, stream=True, **options), stream=True)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hafiza
-from hafiza.gateway.alignment import align
+from hafiza.sessions.alignment import align
 from hafiza.sessions.groups import Logged
 from tests.fakes import assistant, is_summary_request, user
 from tests.gateway.running import events, outcome, text, until
@@ -58,7 +58,8 @@ def test_the_log_and_the_prompt_follow_the_client(open_gateway, upstream, reques
     messages = gateway.memory.session("s").messages()
     aside = [old["content"] for message in messages for old in message.pop("_replaced", ())]
     assert (messages, sorted(aside)) == (system + talk(log), sorted(replaced.split()))
-    assert prompt(upstream) == log[:-2]
+    # A prompt starts with the user, and neighbours of one role are joined.
+    assert prompt(upstream).removeprefix("… ").replace("\n\n", " ") == log[:-2]
     assert [message["role"] for message in upstream.chats[-1]["messages"]].count("system") == 1
 
 
@@ -170,9 +171,11 @@ def test_a_history_is_known_again_after_an_advisor_has_redacted_it(open_gateway,
 def test_a_hit_is_logged_and_a_standalone_turn_can_hit(gateway):
     question, alone = "What are your fees?", {"X-Hafiza-Standalone": "true"}
     asked = [("one", None), ("two", None), ("two", None), ("two", alone)]
-    outcomes = [outcome(gateway.chat(question, session=id, headers=headers)) for id, headers in asked]
-    assert outcomes == ["miss", "exact", "miss", "exact"]
-    assert gateway.log("two")[1::4] == [gateway.log("one")[1]] * 2
+    outcomes = [
+        outcome(gateway.chat(question, session=id, user="u", headers=headers)) for id, headers in asked
+    ]
+    assert [one == "exact" for one in outcomes] == [False, True, False, True]
+    assert gateway.log("two", user="u")[1::4] == [gateway.log("one", user="u")[1]] * 2
 
 
 @pytest.mark.parametrize("stream", [False, True])

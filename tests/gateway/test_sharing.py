@@ -19,11 +19,11 @@ def gate(upstream):
     gate.set()
 
 
-def at_once(gateway, gate, requests):
+def at_once(gateway, gate, requests, question=QUESTION):
     """The responses to requests that have all been looked up before the upstream answers any."""
     memory = gateway.memory
     with ThreadPoolExecutor(len(requests)) as pool:
-        asked = [pool.submit(gateway.chat, QUESTION, **request) for request in requests]
+        asked = [pool.submit(gateway.chat, question, **request) for request in requests]
         until(
             lambda: sum(memory.cache.stats(tenant=one).requests for one in memory.tenants()) == len(requests)
         )
@@ -41,8 +41,8 @@ def test_they_make_one_call_and_one_entry_and_each_has_its_own_id(gateway, upstr
 
 
 def test_each_session_logs_the_shared_answer_once(gateway, upstream, gate):
-    at_once(gateway, gate, [{"session": id} for id in "aab"])
-    assert gateway.log("a") == gateway.log("b") == [QUESTION, "Answer number 1"]
+    at_once(gateway, gate, [{"session": id, "user": "sara"} for id in "aab"])
+    assert gateway.log("a", user="sara") == gateway.log("b", user="sara") == [QUESTION, "Answer number 1"]
     assert len(upstream.chats) == 1
 
 
@@ -50,8 +50,30 @@ def test_no_call_is_shared_between_scopes_or_with_a_request_for_a_fresh_answer(g
     scopes = [{}, {"tenant": "acme"}, {"security": "hr"}, {"user": "sara"}, {"user": "omid"}]
     requests = [{"key": gateway.memory.keys.create(**scope)} for scope in scopes]
     headers = [{"X-Hafiza-User": "sara"}, {"X-Hafiza-Application": "a"}, *[{"Cache-Control": "no-cache"}] * 2]
+    headers += [{"X-OpenWebUI-User-Id": name} for name in "ab"]
+    requests += [{"session": name} for name in "ab"] + [{"metadata": {"customer": name}} for name in "ab"]
     at_once(gateway, gate, requests + [{"headers": one} for one in headers])
-    assert len(upstream.chats) == 9
+    assert len(upstream.chats) == 15
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("question", "answer", "calls"),
+    [
+        (QUESTION, "Use the link.", 1),
+        (QUESTION, "I have opened a ticket for you. Your reference is TK-48213.", 3),
+        ("Freeze my card", "Certainly.", 3),
+    ],
+)
+def test_users_of_one_scope_share_only_an_answer_that_could_be_kept(
+    gateway, upstream, gate, stream, question, answer, calls
+):
+    upstream.answer = lambda body: Reply(answer, gate=gate)
+    requests = [
+        {"key": gateway.memory.keys.create(security="public", user=name), "stream": stream} for name in "abc"
+    ]
+    assert set(map(text, at_once(gateway, gate, requests, question))) == {answer}
+    assert len(upstream.chats) == calls
 
 
 @pytest.mark.parametrize("reply", [{"status": 429}, {"tool_calls": [tool_call("look")]}])
@@ -62,13 +84,13 @@ def test_what_cannot_be_cached_is_shared_only_while_it_is_in_flight(gateway, ups
 
 
 def test_the_call_outlives_the_client_that_began_it(gateway, upstream, gate):
-    first, second = (gateway.open_stream(QUESTION, session=id) for id in "ab")
+    first, second = (gateway.open_stream(QUESTION, session=id, user="sara") for id in "ab")
     first.close()
     manager = gateway.memory.keys.create(role="manage")
     until(lambda: 'status="499"' in gateway.call(manager, "GET", "/metrics").text)
     gate.set()
     second.read()
-    assert (gateway.log("a"), gateway.log("b")) == ([], [QUESTION, text(second)])
+    assert (gateway.log("a", user="sara"), gateway.log("b", user="sara")) == ([], [QUESTION, text(second)])
     assert (len(upstream.chats), len(gateway.memory.cache.entries())) == (1, 1)
 
 

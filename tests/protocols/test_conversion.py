@@ -74,8 +74,8 @@ def test_an_anthropic_request_comes_back_whole_though_its_marks_are_not_logged()
     system = [{"type": "text", "text": "Be brief.", **MARK}, {"type": "text", "text": "Be kind."}]
     body = {"model": "m", "max_tokens": 9, "system": system, "tools": tools, "messages": TURNS}
     body |= {"metadata": {"user_id": "sara"}}
-    messages, parameters, users = ANTHROPIC_MESSAGES.parse(body)
-    assert users == ["sara"] and "cache_control" not in str((messages, parameters))
+    messages, parameters = ANTHROPIC_MESSAGES.parse(body)
+    assert ANTHROPIC_MESSAGES.users(body) == ["sara"] and "cache_control" not in str((messages, parameters))
     assert ANTHROPIC_MESSAGES.render("m", messages, parameters, body) == body
 
 

@@ -1,4 +1,4 @@
-"""The OpenAI-compatible gateway, and the REST API beside it."""
+"""The gateway that relays a model's protocols, and the REST API beside it."""
 
 from hafiza.errors import needs_extra
 

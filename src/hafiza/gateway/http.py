@@ -1,18 +1,23 @@
-"""One HTTP exchange over bare ASGI: reading within the limits, answering, and errors in OpenAI's shape."""
+"""One HTTP exchange over bare ASGI: reading within limits, answering, and errors in the client's shape."""
 
-import json
 import logging
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import unquote
 
-import msgspec
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request, empty_send
 from starlette.types import Message, Receive, Scope, Send
 
 from hafiza import errors
+from hafiza.access.keyed.failures import explained
 from hafiza.aio import in_thread
 from hafiza.core.json import check_json, loads
 from hafiza.core.limits import MAX_NESTING
+from hafiza.protocols.anthropic import ANTHROPIC_MESSAGES
+from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
+from hafiza.protocols.codec import Codec
+from hafiza.protocols.events import encoded
+from hafiza.protocols.responses import RESPONSES
 
 log = logging.getLogger("hafiza.gateway")
 
@@ -20,16 +25,8 @@ Header = tuple[bytes, bytes]
 JSON = (b"content-type", b"application/json")
 
 _PARSED_IN_THE_LOOP = 2**16
-_KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-# The first match decides, so each error comes before its base.
-_STATUSES: list[tuple[type[errors.HafizaError], int, str]] = [
-    (errors.LimitExceeded, 413, "limit_exceeded"),
-    (errors.OverBudget, 400, "context_length_exceeded"),
-    (errors.InvalidInput, 400, "invalid_input"),
-    (errors.AccessDenied, 403, "access_denied"),
-    (errors.NotFound, 404, "not_found"),
-    (errors.Unsupported, 400, "unsupported"),
-]
+_CODES = {400: "invalid_input", 403: "access_denied", 404: "not_found", 413: "limit_exceeded"}
+_NARROWER_CODES = {errors.OverBudget: "context_length_exceeded", errors.Unsupported: "unsupported"}
 
 
 class Refusal(errors.HafizaError):
@@ -39,29 +36,12 @@ class Refusal(errors.HafizaError):
         super().__init__(message)
         self.status, self.code, self.headers = status, code, list(headers)
 
-    @property
-    def body(self) -> bytes:
-        kind = _KINDS.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
-        return encoded({"error": {"message": str(self), "type": kind, "param": None, "code": self.code}})
-
 
 def refusal_for(error: errors.HafizaError) -> Refusal:
     if isinstance(error, Refusal):
         return error
-    for kind, status, code in _STATUSES:
-        if isinstance(error, kind):
-            return Refusal(status, code, str(error))
-    # The text names files and hosts, which are for the operator.
-    log.warning("a request failed: %s", error)
-    part = "the database" if isinstance(error, errors.StoreError) else "a model of the gateway"
-    return Refusal(503, "unavailable", f"{part} failed; the gateway's log has the cause")
-
-
-def encoded(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a lone surrogate, which can travel only as an escape
-        return json.dumps(value).encode()
+    status, message = explained(error)
+    return Refusal(status, _NARROWER_CODES.get(type(error)) or _CODES.get(status, "unavailable"), message)
 
 
 class Exchange:
@@ -69,25 +49,49 @@ class Exchange:
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
+        self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
         self.receive = receive
         self.status = 0
         self.cache = ""
         self._send = send
-        self._headers: dict[bytes, bytes] = {}
+        self.headers: dict[bytes, bytes] = {}
         for name, value in scope["headers"]:
-            self._headers[name] = self._headers[name] + b", " + value if name in self._headers else value
+            self.headers[name] = self.headers[name] + b", " + value if name in self.headers else value
+
+    @classmethod
+    def of(cls, request: Request) -> "Exchange":
+        """For reading a request that a framework will answer."""
+        return cls(request.scope, request.receive, empty_send)
 
     def header(self, name: bytes) -> str | None:
-        if (value := self._headers.get(name)) is None:
+        if (value := self.headers.get(name)) is None:
             return None
         try:
             return value.decode()
         except UnicodeDecodeError:
             return value.decode("latin-1")
 
+    def name(self, header: bytes) -> str | None:
+        """Many clients cannot put Arabic or Persian in a header, except percent-encoded."""
+        value = self.header(header)
+        return value and unquote(value, errors="surrogateescape")
+
+    def printable(self, header: str) -> str | None:
+        """A header that is to be sent on. Raises `InvalidInput` if it cannot be."""
+        value = self.header(header.encode())
+        if value and not (value.isascii() and value.isprintable()):
+            raise errors.InvalidInput(f"{header} must be printable ASCII")
+        return value
+
+    @property
+    def is_anthropic(self) -> bool:
+        if self.path.startswith(("/v1/chat/", "/v1/responses", "/v1/embeddings")):
+            return False
+        return self.path.startswith("/v1/messages") or b"anthropic-version" in self.headers
+
     async def body(self, limit: int) -> bytes:
         pieces: list[bytes] = []
-        declared, size = int(self._headers.get(b"content-length", 0)), 0
+        declared, size = int(self.headers.get(b"content-length", 0)), 0
         more = True
         while max(declared, size) <= limit:
             if not more:
@@ -116,13 +120,19 @@ class Exchange:
     async def refuse(self, refusal: Refusal) -> None:
         """Once a stream has begun, an event is the only way left to make a client raise."""
         if self.status:
-            await self.write(event(refusal.body), last=True)
+            event = self._codec.error_event(refusal.status, refusal.code, str(refusal))
+            await self.write(self._codec.frame(event), last=True)
         else:
-            await self.respond(refusal.status, [JSON, *refusal.headers], refusal.body)
+            await self.respond(refusal.status, [JSON, *refusal.headers], self.error_body(refusal))
 
+    def error_body(self, refusal: Refusal) -> bytes:
+        return encoded(self._codec.error(refusal.status, refusal.code, str(refusal)))
 
-def event(data: bytes) -> bytes:
-    return b"data: " + data.replace(b"\n", b"\ndata: ") + b"\n\n"
+    @property
+    def _codec(self) -> Codec:
+        if self.is_anthropic:
+            return ANTHROPIC_MESSAGES
+        return RESPONSES if self.path == "/v1/responses" else CHAT_COMPLETIONS
 
 
 async def json_object(body: bytes) -> dict[str, Any]:

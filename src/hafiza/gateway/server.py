@@ -6,7 +6,9 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -22,6 +24,23 @@ from hafiza.memory import Memory
 _SHUTDOWN_SECONDS = 30
 # Longer than load balancers usually keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
+_ENDINGS = (signal.SIGINT, signal.SIGTERM)
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit:
+            os._exit(128 + sig)
+        self.should_exit = True
+
+
+class _Workers(Multiprocess):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit.is_set():
+            for process in self.processes:
+                process.kill()
+            raise SystemExit(128 + sig)
+        self.should_exit.set()
 
 
 def serve(
@@ -33,8 +52,14 @@ def serve(
     quiet: bool,
     announce: Callable[[str], None],
 ) -> None:
-    """Returns after SIGINT or SIGTERM, once the requests under way have been answered."""
-    with Memory(**settings) as memory:
+    """Returns after SIGINT or SIGTERM, once the requests under way have been answered.
+
+    A second signal ends the process at once.
+    """
+    with ExitStack() as stack:
+        memory = Memory(**settings)
+        # The application has given the background work its time by then.
+        stack.callback(memory.close, timeout=0)
         # Even for several workers, so that a bad setting is reported once and the tables are made once.
         app = create_app(memory, upstream)
         if workers > 1 and memory.settings.db.endswith(":memory:"):
@@ -54,16 +79,17 @@ def serve(
                 timeout_worker_healthcheck=_SHUTDOWN_SECONDS,
             )
             announce(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")
-            if workers == 1:
-                server = uvicorn.Server(config)
-                # uvicorn raises the signal again when it has finished, and the memory is still to be closed.
-                for ending in (signal.SIGINT, signal.SIGTERM):
-                    signal.signal(ending, server.handle_exit)
+            server = _Server(config) if workers == 1 else _Workers(config, [listener])
+            # For good, since a second signal may come while the memory is being closed.
+            for ending in _ENDINGS:
+                signal.signal(ending, server.handle_exit)
+            if isinstance(server, _Server):
                 server.run([listener])
                 return
-            with tempfile.TemporaryDirectory(prefix="hafiza-metrics-") as folder:
-                os.environ[SHARED_FOLDER] = folder
-                Multiprocess(config, [listener]).run()
+            os.environ[SHARED_FOLDER] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="hafiza-metrics-")
+            )
+            server.run()
 
 
 def _worker_app(settings: dict[str, Any], upstream: str | None) -> ASGIApp:

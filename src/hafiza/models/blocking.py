@@ -5,12 +5,11 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from contextvars import ContextVar, copy_context
-from os import getpid
 from typing import TYPE_CHECKING, Any
 
-from hafiza.core.once import Loaded
+from hafiza.core.forks import PerProcess
 from hafiza.errors import ModelError
 from hafiza.models.protocols import Completion
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 # The loop of the async caller of this reply, and an event that is set once that caller has gone.
 _caller: ContextVar[tuple[AbstractEventLoop, threading.Event]] = ContextVar("caller")
-_spare_loops: Loaded[AbstractEventLoop] = Loaded()
 
 
 class BlockingModel(ABC):
@@ -75,8 +73,10 @@ class BlockingModel(ABC):
             return await awaitable
 
         loop, gone = _caller.get((self._last_loop, threading.Event()))
-        if loop is None or not loop.is_running() or loop is asyncio._get_running_loop():
-            loop = _spare_loops.get(str(getpid()), _start_loop)
+        with suppress(RuntimeError):  # raised when this thread runs no loop
+            loop = None if loop is asyncio.get_running_loop() else loop
+        if loop is None or not loop.is_running():
+            loop = _spare_loop.get()
         future = asyncio.run_coroutine_threadsafe(run(), loop)
         try:
             while not wait([future], timeout=0.05).done:
@@ -95,3 +95,6 @@ def _start_loop() -> AbstractEventLoop:
     threading.Thread(target=loop.run_forever, name="hafiza-loop", daemon=True).start()
     running.wait()
     return loop
+
+
+_spare_loop = PerProcess(_start_loop)

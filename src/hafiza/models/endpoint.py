@@ -1,21 +1,23 @@
-"""HTTP calls to an OpenAI-compatible endpoint: connections, retries, and errors that hold no secret."""
+"""A model's endpoint: its address and key, connections, retries, and errors that hold no secret."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import os
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+from hafiza.core.forks import PerProcess
 from hafiza.errors import ModelError, SettingsError
-from hafiza.models import wire
+from hafiza.models.protocols import EndpointError
+from hafiza.protocols.events import error_text, parse
 
 if TYPE_CHECKING:
     import asyncio
@@ -28,6 +30,10 @@ OPENAI = "https://api.openai.com/v1"
 _RETRIES = 2
 _FIRST_PAUSE = 0.5
 _LONGEST_ERROR = 500
+_ANTHROPIC_VERSION = "2023-06-01"
+# A shorter key is a placeholder such as "ollama", and could be a word of an answer or, at 3, of an error.
+_SHORTEST_SECRET_IN_AN_ANSWER = 12
+_SHORTEST_SECRET = 4
 
 
 class Endpoint:
@@ -40,38 +46,66 @@ class Endpoint:
                 raise ValueError
         except ValueError:
             raise SettingsError("the model's base URL must look like http(s)://host[:port]/v1") from None
-        self.key = (api_key or "").strip()
-        if not (self.key.isascii() and self.key.isprintable()):
+        self._key = (api_key or "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
             raise SettingsError("the API key holds characters that cannot be sent in a header")
-        self.url = url._replace(path=url.path.rstrip("/"), fragment="")
-        self._timeout = timeout
-        self.secrets = [
-            self.key,
+        self._url = url._replace(path=url.path.rstrip("/"), fragment="")
+        self.timeout = timeout
+        self._secrets = [
+            self._key,
             unquote(url.password or ""),
             *(value for _, value in parse_qsl(url.query)),
         ]
-        self.identity = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{self.url.path}"
+        self.identity = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{self._url.path}"
         if url.query:
             # A query can pick a deployment, and it can hold a key.
             self.identity += f"?{hashlib.sha256(url.query.encode()).hexdigest()[:12]}"
-        # By process, as a forked child must not share its parent's sockets, and by event loop.
-        self._clients: dict[int, httpx.Client] = {}
+        self._client = PerProcess(self._new_client)
         self._async_clients: dict[asyncio.AbstractEventLoop, tuple[httpx.AsyncClient, object]] = {}
+
+    def url(self, path: str) -> str:
+        return self._url._replace(path=f"{self._url.path}/{path}").geturl()
+
+    def headers(self, *, anthropic: bool = False) -> dict[str, str]:
+        """The key goes wherever this kind of server may look for it. A password in the URL comes first."""
+        headers = {"content-type": "application/json"}
+        if self._key and "@" not in self._url.netloc:
+            headers["authorization"] = f"Bearer {self._key}"
+        if anthropic:
+            headers |= {"anthropic-version": _ANTHROPIC_VERSION} | (
+                {"x-api-key": self._key} if self._key else {}
+            )
+        host = self._url.hostname or ""
+        at_azure = "/openai/deployments/" in self._url.path or re.search(r"\.azure(-api)?\.\w+$", host)
+        # Azure's other credential, an Entra token, is a JWT and must come as a bearer alone.
+        if at_azure and self._key and not self._key.startswith("eyJ"):
+            headers["api-key"] = self._key
+        return headers
+
+    def hidden(self, data: bytes, *, failed: bool = False) -> bytes:
+        """Without the endpoint's secrets. Servers quote a key that they refuse, whole or half masked."""
+        for length, spelling in self._spellings:
+            if length >= (_SHORTEST_SECRET if failed else _SHORTEST_SECRET_IN_AN_ANSWER):
+                data = data.replace(spelling, b"***")
+        if not failed or not self._key:
+            return data
+        head, tail = (re.escape(part.encode()) for part in (self._key[:3], self._key[-4:]))
+        return re.sub(rb"(?:%s[\w*-]{0,300})?(?:\*\*\*|\.\.\.)%s" % (head, tail), b"***", data)
 
     def call(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
         with self.post(path, body) as response:
-            return wire.parse(response.read())
+            return parse(response.read())
 
     @contextmanager
-    def post(self, path: str, body: Mapping[str, Any]) -> Iterator[httpx.Response]:
+    def post(
+        self, path: str, body: Mapping[str, Any], headers: Mapping[str, str] = {}
+    ) -> Iterator[httpx.Response]:
         """A successful response, still unread. Failures while reading it become `ModelError` too."""
         import httpx
 
         with self._errors():
-            client = self._clients.get(os.getpid()) or self._clients.setdefault(
-                os.getpid(), httpx.Client(**self._options())
-            )
-            request = self._request(client, path, body)
+            client = self._client.get()
+            request = self._request(client, path, body, headers)
             for attempt in count():
                 try:
                     response = client.send(request, stream=True)
@@ -86,7 +120,9 @@ class Endpoint:
                 time.sleep(self._pause(attempt, response))
 
     @asynccontextmanager
-    async def apost(self, path: str, body: Mapping[str, Any]) -> AsyncIterator[httpx.Response]:
+    async def apost(
+        self, path: str, body: Mapping[str, Any], headers: Mapping[str, str] = {}
+    ) -> AsyncIterator[httpx.Response]:
         import asyncio
         from contextlib import aclosing
 
@@ -94,7 +130,7 @@ class Endpoint:
         import httpx
 
         with self._errors():
-            request = self._request(client, path, body)
+            request = self._request(client, path, body, headers)
             for attempt in count():
                 try:
                     response = await client.send(request, stream=True)
@@ -109,9 +145,24 @@ class Endpoint:
                 await asyncio.sleep(self._pause(attempt, response))
 
     def close(self) -> None:
-        if client := self._clients.pop(os.getpid(), None):
+        if client := self._client.pop():
             client.close()
         self._async_clients.clear()
+
+    @cached_property
+    def _spellings(self) -> list[tuple[int, bytes]]:
+        """Each secret's length, and the secret as it is, in JSON and in a URL. The longest come first."""
+        found = {
+            (len(secret), spelling.encode())
+            for secret in self._secrets
+            for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe=""))
+        }
+        return sorted(found, reverse=True)
+
+    def _new_client(self) -> httpx.Client:
+        import httpx
+
+        return httpx.Client(**self._options())
 
     async def _async_client(self) -> httpx.AsyncClient:
         import asyncio
@@ -130,16 +181,17 @@ class Endpoint:
     def _options(self) -> dict[str, Any]:
         import httpx
 
-        headers = {"Content-Type": "application/json"}
-        if self.key:
-            headers["Authorization"] = f"Bearer {self.key}"
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-        return {"headers": headers, "timeout": self._timeout, "limits": limits, "verify": _certificates()}
+        return {"timeout": self.timeout, "limits": limits, "verify": _certificates()}
 
     def _request(
-        self, client: httpx.Client | httpx.AsyncClient, path: str, body: Mapping[str, Any]
+        self,
+        client: httpx.Client | httpx.AsyncClient,
+        path: str,
+        body: Mapping[str, Any],
+        headers: Mapping[str, str],
     ) -> httpx.Request:
-        if self.identity == OPENAI and not self.key:
+        if self.identity == OPENAI and not self._key:
             raise ModelError(
                 "there is no API key: set OPENAI_API_KEY, or OPENAI_BASE_URL for another endpoint"
             )
@@ -148,8 +200,8 @@ class Endpoint:
             content = json.dumps(body, allow_nan=False, separators=(",", ":"))
         except (TypeError, ValueError) as error:
             raise ModelError(f"the request cannot be written as JSON: {error}") from error
-        url = self.url._replace(path=f"{self.url.path}/{path}").geturl()
-        return client.build_request("POST", url, content=content)
+        headers = {**self.headers(anthropic=path.startswith("messages")), **headers}
+        return client.build_request("POST", self.url(path), content=content, headers=headers)
 
     def _pause(self, attempt: int, failure: httpx.Response | httpx.TransportError) -> float:
         """Seconds to wait before trying again. Raises the failure if that is pointless."""
@@ -164,12 +216,11 @@ class Endpoint:
         passing = status in (408, 409, 429) or status >= 500
         passing = {"true": True, "false": False}.get(failure.headers.get("x-should-retry"), passing)
         asked = _retry_after(failure.headers)
-        if passing and attempt < _RETRIES and (asked or 0) <= self._timeout:
+        if passing and attempt < _RETRIES and (asked or 0) <= self.timeout:
             return pause if asked is None else asked
         advice = f" (retry after {asked:.0f} s)" if asked else ""
-        raise ModelError(
-            f"HTTP {status}{advice}: {wire.error_text(failure.content) or failure.reason_phrase}"
-        )
+        said = error_text(failure.content) or failure.reason_phrase
+        raise EndpointError(f"HTTP {status}{advice}: {said}", "status", status)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -178,14 +229,15 @@ class Endpoint:
         try:
             yield
         except (ModelError, httpx.HTTPError, httpx.InvalidURL) as error:
-            text = str(error) or type(error).__name__
-            if isinstance(error, httpx.TimeoutException):
-                text = f"timed out after {self._timeout:g} s"
-            # Servers quote the key that they refuse. A very short one is a placeholder, found in many words.
-            for secret in self.secrets:
-                text = text.replace(secret, "***") if len(secret) > 3 else text
-            text = "".join(filter(str.isprintable, text[:_LONGEST_ERROR]))
-            raise ModelError(f"{self.identity}: {text}") from None
+            silent = isinstance(error, httpx.TimeoutException)
+            text = f"timed out after {self.timeout:g} s" if silent else str(error) or type(error).__name__
+            text = self.hidden(text.encode(errors="replace"), failed=True).decode()
+            text = f"{self.identity}: {''.join(filter(str.isprintable, text[:_LONGEST_ERROR]))}"
+            if isinstance(error, EndpointError):
+                raise EndpointError(text, error.kind, error.status) from None
+            if isinstance(error, httpx.TransportError):
+                raise EndpointError(text, "timeout" if silent else "connection") from None
+            raise ModelError(text) from None
 
 
 async def _keep_client(options: dict[str, Any]) -> AsyncGenerator[httpx.AsyncClient, None]:

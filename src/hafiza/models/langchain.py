@@ -14,16 +14,11 @@ from langchain_core.runnables import RunnableBinding
 from hafiza.errors import ModelError
 from hafiza.models.blocking import BlockingModel
 from hafiza.models.protocols import Completion
-from hafiza.models.wire import completion_of
+from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
+from hafiza.protocols.completion import standard_reason
 
-# Providers' own words for why a reply ended. A cut-off one must not pass for finished, or it gets cached.
+# Where providers say why a reply ended. A cut-off one must not pass for finished, or it gets cached.
 _REASON_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_REASONS = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "complete", "completed", "eos_token"), "stop"),
-    **dict.fromkeys(("max_tokens", "model_length", "incomplete"), "length"),
-    **dict.fromkeys(("safety", "recitation", "refusal"), "content_filter"),
-    "tool_use": "tool_calls",
-}
 
 
 class LangChainModel(BlockingModel):
@@ -70,8 +65,7 @@ def _endpoint_of(value: object) -> str:
 
 
 def finish_reason(metadata: Mapping[str, Any]) -> str | None:
-    reason = next((str(metadata[key]).lower() for key in _REASON_FIELDS if metadata.get(key)), None)
-    return reason and _REASONS.get(reason, reason)
+    return next((standard_reason(metadata[key]) for key in _REASON_FIELDS if metadata.get(key)), None)
 
 
 def is_reusable(reply: AIMessage) -> bool:
@@ -104,4 +98,4 @@ def _completion(reply: AIMessage, streamed: bool) -> Completion:
     used = reply.usage_metadata
     usage = used and {"prompt_tokens": used["input_tokens"], "completion_tokens": used["output_tokens"]}
     choice = {"message": message, "finish_reason": reason}
-    return completion_of({"choices": [choice], "usage": usage})
+    return CHAT_COMPLETIONS.completion({"choices": [choice], "usage": usage})

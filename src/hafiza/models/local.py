@@ -5,11 +5,12 @@ from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hafiza.core.forks import PerProcess
 from hafiza.core.once import Loaded
 from hafiza.errors import ModelError, needs_extra
 from hafiza.models.blocking import BlockingModel
 from hafiza.models.protocols import Completion
-from hafiza.models.wire import completion_of
+from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
 
 # Small models can ramble until their window is full.
 _MAX_TOKENS = 512
@@ -20,7 +21,8 @@ _PARAMETERS = {name: name for name in _SAME_NAME} | {
     "stop": "stop_seqs",
 }
 
-_runners: Loaded[Any] = Loaded()
+# The engine's threads do not survive a fork, so each process loads its own.
+_runners: PerProcess[Loaded[Any]] = PerProcess(Loaded)
 
 
 class LocalModel(BlockingModel):
@@ -43,8 +45,7 @@ class LocalModel(BlockingModel):
         os.environ.setdefault("RUST_LOG", "off")
         import mistralrs
 
-        # The engine's threads do not survive a fork, so each process loads its own.
-        runner = _runners.get(f"{os.getpid()} {self.name}", self._load)
+        runner = _runners.get().get(self.name, self._load)
         request = mistralrs.ChatCompletionRequest(messages=plain, model="default", stream=True, **options)
         pieces = []
         for chunk in runner.send_chat_completion_request(request):
@@ -54,7 +55,7 @@ class LocalModel(BlockingModel):
             if choice.finish_reason:
                 whole = {"message": {"content": "".join(pieces)}, "finish_reason": choice.finish_reason}
                 usage = {key: getattr(chunk.usage, key, 0) for key in ("prompt_tokens", "completion_tokens")}
-                yield completion_of({"choices": [whole], "usage": usage})
+                yield CHAT_COMPLETIONS.completion({"choices": [whole], "usage": usage})
                 return
         raise ModelError(f"the reply of {self.name} broke off before it was finished")
 

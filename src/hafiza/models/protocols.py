@@ -1,11 +1,25 @@
 """What Hafiza needs from a chat model."""
 
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
+from hafiza.errors import ModelError
 from hafiza.protocols.completion import Completion, Usage
 
-__all__ = ["ChatModel", "Completion", "Usage"]
+__all__ = ["ChatModel", "Completion", "EndpointError", "Usage"]
+
+
+class EndpointError(ModelError):
+    """A call to an endpoint timed out, lost its connection, or was answered with the HTTP `status`."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["timeout", "connection", "status"] = "status",
+        status: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.status = kind, status
 
 
 class ChatModel(Protocol):

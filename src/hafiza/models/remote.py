@@ -1,65 +1,85 @@
-"""A chat model behind an OpenAI-compatible endpoint."""
+"""A chat model behind an HTTP endpoint."""
 
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from typing import Any
 
-from hafiza.models import wire
+from hafiza.core.json import digest
+from hafiza.core.messages import Message, text_of
 from hafiza.models.endpoint import Endpoint
-from hafiza.models.protocols import Completion
+from hafiza.models.protocols import Completion, EndpointError
+from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
+from hafiza.protocols.codec import Codec, malformed
+from hafiza.protocols.events import EventReader, Object, is_stream, parse
+from hafiza.protocols.reasoning import after_refusal
 
 
 class RemoteModel:
-    def __init__(self, name: str, endpoint: Endpoint) -> None:
+    """It takes OpenAI-format messages in any protocol. `betas` are headers that switch features on."""
+
+    def __init__(
+        self, name: str, endpoint: Endpoint, codec: Codec = CHAT_COMPLETIONS, betas: Mapping[str, str] = {}
+    ) -> None:
         self.name = name
-        self.identity = f"{name}@{endpoint.identity}"
-        self._endpoint = endpoint
+        self.identity = f"{name}@{endpoint.identity}" + (f"#{digest(betas)[:12]}" if betas else "")
+        self._endpoint, self._codec, self._betas = endpoint, codec, betas
 
     def generate(
-        self, messages: Sequence[dict[str, Any]], parameters: Mapping[str, Any], *, stream: bool
+        self, messages: Sequence[Message], parameters: Mapping[str, Any], *, stream: bool
     ) -> Generator[str | Completion, None, None]:
-        with self._endpoint.post("chat/completions", self._body(messages, parameters, stream)) as response:
-            reply = _Reply(response.headers, stream)
-            for received in response.iter_bytes():
-                yield from reply.feed(received)
-            ending = reply.end()
-        yield from ending
+        body = self._body(messages, parameters, stream)
+        try:
+            with self._endpoint.post(self._codec.path, body, self._betas) as response:
+                reply = _Reply(self._codec, response.headers, stream)
+                for received in response.iter_bytes():
+                    yield from reply.feed(received)
+                ending = reply.end()
+        except EndpointError as error:
+            yield from self.generate(_second_try(messages, error), parameters, stream=stream)
+        else:
+            yield from ending
 
     async def agenerate(
-        self, messages: Sequence[dict[str, Any]], parameters: Mapping[str, Any], *, stream: bool
+        self, messages: Sequence[Message], parameters: Mapping[str, Any], *, stream: bool
     ) -> AsyncGenerator[str | Completion, None]:
-        async with self._endpoint.apost(
-            "chat/completions", self._body(messages, parameters, stream)
-        ) as response:
-            reply = _Reply(response.headers, stream)
-            async for received in response.aiter_bytes():
-                for text in reply.feed(received):
-                    yield text
-            ending = reply.end()
-        for item in ending:
-            yield item
+        body = self._body(messages, parameters, stream)
+        try:
+            async with self._endpoint.apost(self._codec.path, body, self._betas) as response:
+                reply = _Reply(self._codec, response.headers, stream)
+                async for received in response.aiter_bytes():
+                    for text in reply.feed(received):
+                        yield text
+                ending = reply.end()
+        except EndpointError as error:
+            async with aclosing(
+                self.agenerate(_second_try(messages, error), parameters, stream=stream)
+            ) as again:
+                async for item in again:
+                    yield item
+        else:
+            for item in ending:
+                yield item
 
     def close(self) -> None:
         self._endpoint.close()
 
-    def _body(
-        self, messages: Sequence[dict[str, Any]], parameters: Mapping[str, Any], stream: bool
-    ) -> dict[str, Any]:
-        body = {"stream_options": {"include_usage": True}, **parameters}
-        body |= {"model": self.name, "messages": list(messages), "stream": stream}
-        if not stream:
-            del body["stream"], body["stream_options"]
-        return {key: value for key, value in body.items() if value is not None}
+    def _body(self, messages: Sequence[Message], parameters: Mapping[str, Any], stream: bool) -> Object:
+        given = {**self._codec.counted_stream, **parameters, "stream": stream or None}
+        given |= {} if stream else {"stream_options": None}
+        return self._codec.render(self.name, messages, {k: v for k, v in given.items() if v is not None}, {})
+
+
+def _second_try(messages: Sequence[Message], error: EndpointError) -> list[Message]:
+    if bare := after_refusal(messages, error.status or 0, str(error)):
+        return bare
+    raise error
 
 
 class _Reply:
-    """Reads a response as what it is, since some servers ignore `stream`."""
-
-    def __init__(self, headers: Mapping[str, str], stream: bool) -> None:
-        kind = headers.get("content-type", "").lower()
-        self._streamed = "event-stream" in kind or (stream and "json" not in kind)
-        self._stream = stream
-        self._events = wire.EventReader()
-        self._chunks = wire.Accumulator()
+    def __init__(self, codec: Codec, headers: Mapping[str, str], stream: bool) -> None:
+        self._codec, self._stream = codec, stream
+        self._streamed = is_stream(headers.get("content-type", ""), asked=stream)
+        self._events, self._whole = EventReader(), codec.accumulator()
         self._body = bytearray()
 
     def feed(self, received: bytes) -> Iterator[str]:
@@ -67,13 +87,14 @@ class _Reply:
             self._body += received
             return
         for data in self._events.feed(received):
-            if (text := self._chunks.add(wire.parse(data))) and self._stream:
+            if (text := self._whole.add(parse(data)).text) and self._stream:
                 yield text
 
     def end(self) -> list[str | Completion]:
         if self._streamed:
             # The last event may lack its blank line.
-            return [*self.feed(b"\n\n"), wire.completion_of(self._chunks.response())]
-        completion = wire.completion_of(wire.parse(bytes(self._body)))
-        text = completion.message["content"]
-        return [text, completion] if self._stream and text and isinstance(text, str) else [completion]
+            return [*self.feed(b"\n\n"), self._codec.completion(self._whole.response())]
+        completion = self._codec.completion(parse(bytes(self._body)))
+        with malformed("the reply's content is neither text nor parts"):
+            text = text_of(completion.message)
+        return [text, completion] if self._stream and text else [completion]

@@ -44,6 +44,11 @@ class AnthropicMessages(Codec):
     id_prefix = "msg_"
     citations_field = ANTHROPIC_BLOCKS
 
+    def users(self, body: Object) -> list[Any]:
+        """Some clients put a whole record in `user_id`. It is no name then, and stays in the metadata."""
+        user = metadata.get("user_id") if isinstance(metadata := body.get("metadata"), dict) else None
+        return [user] if user and len(as_text(user)) <= MAX_NAME_CHARACTERS else []
+
     def parse(self, body: Object) -> ParsedRequest:
         if not body.get("messages"):
             raise InvalidInput("messages must be a non-empty list")
@@ -54,13 +59,10 @@ class AnthropicMessages(Codec):
             parameters["tools"] = list(map(_chat_tool, objects(tools, "tools")))
         if not isinstance(metadata := body.get("metadata") or {}, dict):
             raise InvalidInput("metadata must be an object")
-        # Some clients put a whole record in `user_id`. It is then no name, but still tells askers apart.
-        user = metadata.get("user_id")
-        user = user if len(as_text(user)) <= MAX_NAME_CHARACTERS else None
-        if rest := without(metadata, "user_id") if user else metadata:
+        if rest := without(metadata, "user_id") if self.users(body) else metadata:
             parameters["metadata"] = rest
         messages = [message for turn in (*system, *turns) for message in messages_of(turn)]
-        return ParsedRequest(messages, parameters, [user])
+        return ParsedRequest(messages, parameters)
 
     def render(
         self, model: str, messages: Sequence[Message], parameters: Mapping[str, Any], asked: Object
@@ -209,7 +211,7 @@ class _Events(Accumulator):
             counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
             self._message |= delta | {"usage": (self._message.get("usage") or {}) | counts}
         self.ended = kind == "message_stop"
-        return Step([event], delta.get("text") or "", self.ended or bool(self._message.get("stop_reason")))
+        return Step(event, delta.get("text") or "", self.ended or bool(self._message.get("stop_reason")))
 
     def _response(self) -> Object | None:
         if not self._message.get("stop_reason"):

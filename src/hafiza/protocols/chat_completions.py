@@ -38,8 +38,7 @@ class ChatCompletions(Codec):
     def parse(self, body: Object) -> ParsedRequest:
         if not isinstance(body.get("messages"), list) or not body["messages"]:
             raise InvalidInput("messages must be a non-empty list")
-        users = [body.get("user"), body.get("safety_identifier")]
-        return ParsedRequest(body["messages"], without(body, "model", "messages"), users)
+        return ParsedRequest(body["messages"], without(body, "model", "messages"))
 
     def render(
         self, model: str, messages: Sequence[Message], parameters: Mapping[str, Any], asked: Object
@@ -152,7 +151,7 @@ class _Chunks(Accumulator):
             text += text_of(delta) if index == 0 else ""
             closing = closing or bool(whole.get("finish_reason"))
         self._closing |= closing
-        return Step([event if renumbered == choices else {**event, "choices": renumbered}], text, closing)
+        return Step(event if renumbered == choices else {**event, "choices": renumbered}, text, closing)
 
     def _response(self) -> Object | None:
         choices = [settled(self._choices[index]) for index in sorted(self._choices)]

@@ -24,15 +24,13 @@ class ParsedRequest(NamedTuple):
 
     messages: list[Message]
     parameters: Object
-    users: list[Any]
-    """The names that the body gives its user, the most telling first."""
 
 
 class Step(NamedTuple):
     """What one event of a stream comes to."""
 
-    events: Sequence[Object]
-    """The event itself, or what a client should get in its place."""
+    event: Object
+    """The event itself, or a mended copy for the client."""
     text: str = ""
     closing: bool = False
     """Whether it tells a client that the reply is finished, or comes after such an event."""
@@ -73,6 +71,10 @@ class Codec(ABC):
     """What follows the last event of a stream."""
     counted_stream: Mapping[str, Any] = {}
     """The parameters without which a stream does not say how many tokens it used."""
+
+    def users(self, body: Object) -> list[Any]:
+        """The names that a request gives its user, the most telling first."""
+        return [body.get("user"), body.get("safety_identifier")]
 
     @abstractmethod
     def parse(self, body: Object) -> ParsedRequest:

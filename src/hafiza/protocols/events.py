@@ -38,9 +38,17 @@ def parse(data: bytes) -> Object:
         body = None
     if not isinstance(body, dict):
         raise ModelError("the reply is not a JSON object")
-    if body.get("error") or body.get("object") == "error" or body.get("type") in ("error", "response.failed"):
+    if reports_error(body):
         raise ModelError(error_text(data))
     return body
+
+
+def reports_error(body: Object) -> bool:
+    return (
+        bool(body.get("error"))
+        or body.get("object") == "error"
+        or body.get("type") in ("error", "response.failed")
+    )
 
 
 def error_text(data: bytes) -> str:

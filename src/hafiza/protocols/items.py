@@ -44,8 +44,8 @@ def messages_of(items: Sequence[Item]) -> list[Message]:
     return messages
 
 
-def reply_of(items: Sequence[Item], *, ids: bool = False) -> Message:
-    """The items of one response as a message. With `ids`, those are kept even for plain text and calls."""
+def reply_of(items: Sequence[Item]) -> Message:
+    """The items of one response as a message."""
     texts: list[str] = []
     calls, outline, refusals = [], [], []
     answered = {_call_id(item) for item in items if is_output(item)}
@@ -60,7 +60,7 @@ def reply_of(items: Sequence[Item], *, ids: bool = False) -> Message:
             item = without(item, "name", "arguments") if item.get("type") == "function_call" else item
         outline.append(item)
     fields = {"tool_calls": calls, "refusal": "".join(refusals)}
-    if ids or not all(map(_is_ordinary, outline)):
+    if not all(map(_is_ordinary, outline)):
         fields[RESPONSES_ITEMS] = outline
     message = {"role": "assistant", "content": "".join(texts) if texts or not calls else None}
     return message | {name: value for name, value in fields.items() if value}

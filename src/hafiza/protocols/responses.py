@@ -71,7 +71,7 @@ class Responses(Codec):
         parameters = without(body, "model", "input", "instructions", "previous_response_id")
         if tools := parameters.get("tools"):
             parameters["tools"] = list(map(_chat_tool, objects(tools, "tools")))
-        return ParsedRequest(messages, parameters, [body.get("user"), body.get("safety_identifier")])
+        return ParsedRequest(messages, parameters)
 
     def render(
         self, model: str, messages: Sequence[Message], parameters: Mapping[str, Any], asked: Object
@@ -241,7 +241,7 @@ class _Events(Accumulator):
                 self._whole, self.ended = missing["response"], True
         whole = missing | without(event, "response")
         text = event["delta"] if kind == "response.output_text.delta" else ""
-        return Step([event if whole == event else whole], text, self.ended)
+        return Step(event if whole == event else whole, text, self.ended)
 
     def _response(self) -> Object | None:
         return self._whole

@@ -1,0 +1,242 @@
+"""Responses that a later request may name. Hafiza keeps them itself, as the upstream never sees a hit.
+
+A response outside a session keeps its own input and output, and the ids of those before it. One in a session
+keeps only where its answer is in the log, so that it goes when that does.
+"""
+
+import time
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+
+from hafiza.access.keyed import KeyedMemory
+from hafiza.core.json import digest, dumps, loads
+from hafiza.core.limits import MAX_COUNT
+from hafiza.core.messages import Message
+from hafiza.errors import InvalidInput, NotFound, Unsupported
+from hafiza.gateway.request import ChatRequest
+from hafiza.memory import Memory
+from hafiza.protocols.codec import without
+from hafiza.protocols.completion import Completion
+from hafiza.protocols.events import Object
+from hafiza.protocols.items import Item, as_items, items_of
+from hafiza.protocols.parts import calls_of
+from hafiza.protocols.reasoning import answer_text
+from hafiza.protocols.responses import RESPONSES, for_upstream, input_items
+from hafiza.sessions.caller import Caller
+
+# As long as OpenAI keeps its own.
+_LIFE_SECONDS = 30 * 86400
+_EARLIER_IDS = 64
+_RECENT_MESSAGES = 32
+
+
+class _Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    user: str | None
+    security: str | None
+    claimed: bool
+    model: str
+    expires: float
+    """When the first part of its history does."""
+    items: dict[str, tuple[str, int]]
+    """For the id of each item of the output: its type, and its place among those of that type."""
+    earlier: list[str] = []
+    """The ids of some responses before it, the latest last."""
+    input: list[Item] = []
+    output: list[Item] = []
+    session: str | None = None
+    answer: str | None = None
+
+
+class StoredResponses:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def open(self, memory: KeyedMemory, request: ChatRequest) -> "Chain":
+        """Raises `NotFound` if the request names a response or an item that its key cannot reach."""
+        return Chain(self._memory, memory, request)
+
+    def get(self, caller: Caller, id: str) -> Object:
+        reader = _Reader(self._memory, caller)
+        (record,) = reader.records([id])
+        response = RESPONSES.response(Completion({"role": "assistant"}), {"model": record.model}, id)
+        output = record.output or RESPONSES.with_message(response, reader.turn(record)[0][-1])["output"]
+        return without(response, "usage") | {"output": output}
+
+    def delete(self, caller: Caller, id: str) -> Object:
+        (record,) = _Reader(self._memory, caller).records([id])
+        owner = replace(caller, user=record.user, claimed=record.claimed)
+        if store := self._memory.responses:
+            store.remove(
+                caller.tenant, [_key(caller, id), *(_item_key(owner, item) for item in record.items)]
+            )
+        return {"id": id, "object": "response", "deleted": True}
+
+
+class Chain:
+    """One request's place among responses. `request` has all that it named written out."""
+
+    def __init__(self, memory: Memory, keyed: KeyedMemory, request: ChatRequest) -> None:
+        self._store = store = memory.responses
+        self.previous = previous = request.body.get("previous_response_id") or None
+        if not isinstance(previous, str | None):
+            raise InvalidInput("previous_response_id must be a string")
+        self.is_kept = bool(store) and request.body.get("store") is not False and not request.no_store
+        self._begun = store.begin(request.caller.tenant) if store and self.is_kept else 0
+        self._last: _Record | None = None
+        self._history: list[Item] = []
+        if previous and (store or request.session is None):
+            request = self._continued(memory, keyed, request, previous)
+        given = input_items(request.body)
+        self._input = _Reader(memory, request.caller).written_out(given)
+        items = for_upstream([*self._history, *self._input])
+        if previous or items != given:
+            request = replace(request, body=without(request.body, "previous_response_id") | {"input": items})
+        self.request = request
+
+    def add(self, id: str, response: Object, message: Message, session: str | None) -> None:
+        if not (self._store and self.is_kept):
+            return
+        caller, output, last = self.request.caller, response["output"], self._last
+        life = min(caller.ttl or _LIFE_SECONDS, _LIFE_SECONDS)
+        expires = time.time() + life
+        record = _Record(
+            caller.user, caller.security, caller.claimed, self.request.body["model"], expires, _places(output)
+        )
+        if session is not None:
+            record = msgspec.structs.replace(record, session=session, answer=_signature(message))
+        elif last and self.previous and last.expires > expires - life / 2:
+            earlier = [*last.earlier[1 - _EARLIER_IDS :], self.previous]
+            record = msgspec.structs.replace(
+                record, input=self._input, output=output, earlier=earlier, expires=min(last.expires, expires)
+            )
+        else:
+            # A long conversation outlives its first responses, so now and then one takes all of it along.
+            record = msgspec.structs.replace(record, input=[*self._history, *self._input], output=output)
+        records = {_item_key(caller, item): dumps(id) for item in record.items}
+        records[_key(caller, id)] = dumps(msgspec.structs.asdict(record))
+        self._store.add(caller.tenant, caller.user, records, expires=expires, begun=self._begun)
+
+    def _continued(
+        self, memory: Memory, keyed: KeyedMemory, request: ChatRequest, previous: str
+    ) -> ChatRequest:
+        """The request as a turn of the same user and session."""
+        reader = _Reader(memory, request.caller)
+        records = reader.records([previous])
+        last = self._last = records[0]
+        caller = replace(request.caller, user=last.user, claimed=keyed.caller(last.user).claimed)
+        if last.session is None:
+            while records[0].earlier:
+                records[:0] = reader.records(records[0].earlier)
+            self._history = [item for record in records for item in (*record.input, *record.output)]
+        elif request.session not in (None, last.session):
+            raise InvalidInput("previous_response_id names a response of another session")
+        else:
+            # Sent again, an older turn shows where the client has gone back to.
+            messages, is_latest = reader.turn(last)
+            self._history = [] if is_latest else items_of(messages)
+        return replace(request, caller=caller, session=last.session or request.session)
+
+
+class _Reader:
+    """Reads what one caller may reach. Anything else is not found, so that an id tells nothing."""
+
+    def __init__(self, memory: Memory, caller: Caller) -> None:
+        self._memory, self._caller = memory, caller
+        self._logs: dict[tuple[str, int], tuple[list[Message], dict[str, int]]] = {}
+
+    def records(self, ids: list[str]) -> list[_Record]:
+        found = self._find({id: _key(self._caller, id) for id in ids}, "response")
+        records = [msgspec.convert(found[id], _Record) for id in ids]
+        for id, record in zip(ids, records, strict=True):
+            if not self._reaches(record):
+                raise _not_found("response", id)
+        return records
+
+    def turn(self, record: _Record) -> tuple[list[Message], bool]:
+        """A response's answer in the log, after what it answers; and whether nothing has followed it."""
+        for limit in (_RECENT_MESSAGES, MAX_COUNT):
+            log, places = self._log(record, limit)
+            if (place := places.get(record.answer or "")) is not None and (place or len(log) < limit):
+                start = next((at + 1 for at in range(place - 1, -1, -1) if log[at]["role"] == "assistant"), 0)
+                return log[start : place + 1], place == len(log) - 1
+        raise NotFound("the response is no longer in its session")
+
+    def written_out(self, items: list[Item]) -> list[Item]:
+        """With each `item_reference` replaced by the item."""
+        ids = [str(item.get("id")) for item in items if _is_reference(item)]
+        if not ids:
+            return items
+        owners = self._find({id: _item_key(self._caller, id) for id in ids}, "item")
+        responses = list(dict.fromkeys(owners.values()))
+        records = dict(zip(responses, self.records(responses), strict=True))
+
+        def named(id: str) -> list[Item]:
+            record = records[owners[id]]
+            kind, place = record.items[id]
+            output = record.output or as_items(self.turn(record)[0][-1])
+            return [item for item in output if item.get("type", "message") == kind][place : place + 1]
+
+        return [
+            one for item in items for one in (named(str(item.get("id"))) if _is_reference(item) else [item])
+        ]
+
+    def _reaches(self, record: _Record) -> bool:
+        caller = self._caller
+        vouched = caller.rights is None or caller.rights.vouched
+        return (
+            record.security == caller.security
+            and caller.user in (None, record.user)
+            and (vouched or record.claimed or record.user is None)
+        )
+
+    def _find(self, keys: dict[str, str], what: str) -> Object:
+        if (store := self._memory.responses) is None:
+            raise Unsupported(f"Redis alone keeps no earlier {what}: use X-Hafiza-Session, or a SQL database")
+        found = store.find(self._caller.tenant, list(keys.values()))
+        for id, key in keys.items():
+            if key not in found:
+                raise _not_found(what, id)
+        return {id: loads(found[key]) for id, key in keys.items()}
+
+    def _log(self, record: _Record, limit: int) -> tuple[list[Message], dict[str, int]]:
+        name = record.session or ""
+        if (name, limit) not in self._logs:
+            session = self._memory.session_for(name, replace(self._caller, user=record.user))
+            log = [logged.message for logged in session.page(before=MAX_COUNT, limit=limit)]
+            places = {_signature(one): at for at, one in enumerate(log) if one["role"] == "assistant"}
+            self._logs[name, limit] = log, places
+        return self._logs[name, limit]
+
+
+def _not_found(what: str, id: str) -> NotFound:
+    return NotFound(f"there is no {what} {id!r:.80}: it was not stored, is gone, or is someone else's")
+
+
+def _is_reference(item: Item) -> bool:
+    return item.get("type") == "item_reference" or item.keys() == {"id"}
+
+
+def _key(caller: Caller, id: str) -> str:
+    return digest(caller.tenant, id)
+
+
+def _item_key(caller: Caller, id: str) -> str:
+    """The upstream gives items their ids, and those who share a call get the same."""
+    return digest(caller.tenant, caller.security, caller.user, caller.claimed, id)
+
+
+def _signature(message: Message) -> str:
+    return digest(answer_text(message), calls_of(message))
+
+
+def _places(output: list[Item]) -> dict[str, tuple[str, int]]:
+    seen: Counter[str] = Counter()
+    places = {}
+    for item in output:
+        kind = str(item.get("type", "message"))
+        if isinstance(item.get("id"), str):
+            places[item["id"]] = kind, seen[kind]
+        seen[kind] += 1
+    return places
