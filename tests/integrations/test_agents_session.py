@@ -18,6 +18,8 @@ from openai import AsyncOpenAI, NotFoundError
 
 import hafiza
 from hafiza.integrations.agents import HafizaSession
+from hafiza.integrations.agents.turns import fit
+from hafiza.protocols.items import as_message
 from hafiza.text.tokens import tokenizer_for
 from tests.fakes import assistant, user
 from tests.upstream import Reply, tool_call
@@ -219,7 +221,7 @@ async def test_a_run_with_tools_and_a_handoff_is_remembered(memory, agent, upstr
 async def test_the_filter_applies_budget_and_summary_and_stores_neither(
     open_memory, model, agent, upstream, limit, streamed
 ):
-    memory = open_memory(model=model, budget=900)
+    memory = open_memory(model=model, budget=900, shorten=True)
     session = await long_session(memory, session_settings={"limit": limit})
     input_filter = session.input_filter
 
@@ -265,7 +267,7 @@ async def test_a_run_that_waits_for_approval_is_resumed_with_its_summary(open_me
 
 async def test_the_filter_recalls_an_old_turn(open_memory, agent, upstream):
     await run(agent, "What is my locker code?", await long_session(open_memory(), budget=900))
-    *_, recalled, question = upstream.chats[0]["messages"]
+    *_, recalled, _, question = upstream.chats[0]["messages"]
     assert "8812" in recalled["content"] and question == user("What is my locker code?")
 
 
@@ -275,7 +277,7 @@ async def test_reasoning_goes_back_to_the_responses_api_with_its_calls(open_memo
         await run(Agent("helper", model=OpenAIResponsesModel("mock", client)), "And now?", session)
     sent = upstream.requests[-1].body["input"]
     assert reasoning("rs_19") in sent and len(sent) < 100
-    assert sent == (await session.get_items())[-len(sent) :]
+    assert sent[1:] == (await session.get_items())[1 - len(sent) :]
 
 
 async def test_an_agent_that_is_not_given_the_history_gets_no_summary(open_memory, model, agent, upstream):
@@ -314,6 +316,69 @@ async def test_a_question_past_the_budget_is_refused_before_the_model(memory, ag
     assert upstream.chats == []
 
 
+async def cached_run(memory, agent, id, question, streamed=False):
+    session = HafizaSession(memory, id, user=id, security="public")
+    options = {"session": session, "run_config": RunConfig(model=session.model(agent.model))}
+    if not streamed:
+        return await Runner.run(agent, question, **options)
+    result = Runner.run_streamed(agent, question, **options)
+    async for _ in result.stream_events():
+        pass
+    return result
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_run_is_answered_from_the_cache_and_logged(memory, agent, upstream, streamed):
+    upstream.script("Use the link.", "Ask again.")
+    for id in "ab":
+        result = await cached_run(memory, agent, id, "How do I reset my password?", streamed)
+        assert result.final_output == "Use the link."
+    log = memory.session("b", user="b").page()
+    assert [one.message["content"] for one in log] == ["How do I reset my password?", "Use the link."]
+    assert (len(upstream.chats), log[1].message["_hafiza"]["source"]) == (1, "exact")
+    await cached_run(memory, agent, "b", "And then?", streamed)
+    assert [one["role"] for one in upstream.chats[1]["messages"]] == ["system", "user", "assistant", "user"]
+
+
+@pytest.mark.parametrize(
+    "replies", [[Reply(tool_calls=[tool_call("manual")]), "Turn it."], [Reply("Turn the", finish_reason="length")]]
+)
+async def test_what_a_tool_gave_or_was_cut_off_is_not_reused(memory, agent, upstream, replies):
+    upstream.script(*replies, "Fresh.")
+    await cached_run(memory, agent, "a", "How do I use the dial?")
+    assert (await cached_run(memory, agent, "b", "How do I use the dial?")).final_output == "Fresh."
+
+
+@pytest.mark.parametrize("cached", [False, True])
+async def test_advisors_redact_a_run_before_the_model_and_the_log(open_memory, agent, upstream, cached):
+    class Redact:
+        def before(self, turn):
+            for message in turn.messages:
+                message["content"] = message["content"] and message["content"].replace("4111", "[card]")
+
+        def after(self, turn):
+            turn.answer.message["content"] = turn.answer.message["content"].replace("Doha", "[city]")
+
+    memory = open_memory(advisors=[Redact()])
+    upstream.script(Reply(tool_calls=[tool_call("weather", {"city": "Shiraz"})]), "Doha is fine.", "Yes.")
+    for question in ([user([{"type": "input_text", "text": "Is 4111 blocked?"}])], "Sure?"):
+        if cached:
+            await cached_run(memory, agent, "s", question)
+        else:
+            await run(agent, question, HafizaSession(memory, "s", user="s"))
+    log = memory.session("s", user="s").messages()
+    said = ["Is [card] blocked?", None, "Sunny in Shiraz", "[city] is fine.", "Sure?", "Yes."]
+    assert [one["content"] for one in log] == said
+    assert [one["content"] for one in upstream.chats[-1]["messages"][1:]] == said[:-1]
+    assert "4111" not in str([log, upstream.chats]) and "Doha" not in str(log)
+
+
+async def test_with_no_budget_a_large_result_reaches_the_model_whole(memory, agent, upstream):
+    upstream.script(Reply(tool_calls=[tool_call("manual")]), "Turn it.")
+    await run(agent, "What does the manual say?", HafizaSession(memory, "s"))
+    assert upstream.chats[-1]["messages"][-1]["content"] == "Turn the dial. " * 2000
+
+
 @given(
     st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 3), st.integers(1, 400)), max_size=12),
     st.integers(300, 1500),
@@ -332,8 +397,16 @@ def test_no_cut_parts_a_response_or_a_call_from_its_output(responses, room):
         )
         units += [[user("More", id=f"u{n}")]] * (not calls)
     items = [item for unit in units for item in unit]
-    sent = fitted(items, [], room, tokenizer_for()).items
-    kept = [item["id"] for item in sent]
+    items.append(user("And now?", id="last"))
+    with hafiza.Memory(":memory:", budget=room, recall="off", cache="off") as memory:
+        memory.session("s").append(*map(as_message, items))
+        fitted = fit(memory.session("s"), items, None)
+    sent = fitted.items
+    # What is shortened goes as new items, with no id and so with no need of its reasoning.
+    kept = [item["id"] for item in sent if "id" in item]
+    units = [unit for unit in units if unit[0].get("role") != "user"]
+    calls, outputs = ({one["call_id"] for one in sent if one.get("type") == kind} for kind in ("function_call", "function_call_output"))
+    assert calls == outputs
     assert kept == [item["id"] for item in items if item["id"] in kept]
     assert all(len({item["id"] in kept for item in unit}) == 1 for unit in units)
     assert kept[-1] == items[-1]["id"]

@@ -218,7 +218,7 @@ def test_structured_output_is_given_every_time(agent, memory, upstream, strategy
 
 
 def test_a_hit_skips_the_model_and_is_logged_and_streamed(agent, memory, upstream):
-    bot = agent()
+    bot = agent(options={"security": "public"})
     answer = ask(bot, RESET, "t")["messages"][-1].text
     [(message, _)] = bot.stream({"messages": [fakes.user(RESET.lower())]}, config(), stream_mode="messages")
     assert (message.text, message.response_metadata["hafiza"]["source"]) == (answer, "semantic")
@@ -239,8 +239,8 @@ def test_a_streamed_run_is_logged_whole(agent, memory, upstream):
 )
 def test_an_unfinished_answer_is_not_reused(agent, upstream, reply):
     upstream.script(reply)
-    ask(agent(), RESET, "t")
-    ask(agent(), RESET)
+    ask(agent(), RESET, "t", user="sara")
+    ask(agent(), RESET, user="sara")
     assert len(upstream.chats) == 2
 
 
@@ -249,7 +249,7 @@ def test_an_unnamed_model_shares_answers_only_with_itself(agent):
         def bind_tools(self, tools, **options):
             return self
 
-    first, second = (agent(model=Fake(responses=list(texts))) for texts in ("ab", "cd"))
+    first, second = (agent(model=Fake(responses=list(texts)), options={"security": "public"}) for texts in ("ab", "cd"))
     runs = [(first, "s"), (first, "t"), (second, "u")]
     assert [ask(bot, RESET, name)["messages"][-1].text for bot, name in runs] == ["a", "a", "c"]
 
@@ -344,7 +344,7 @@ def test_what_is_redacted_or_rewritten_reaches_neither_log_nor_cache(agent, open
 
 
 def test_a_long_conversation_and_a_huge_result_stay_within_the_budget(agent, open_memory, upstream):
-    memory = open_memory(budget=700)
+    memory = open_memory(budget=700, shorten=True)
     upstream.answer = lambda body: (
         "The gist." if fakes.is_summary_request(body["messages"]) else "Noted. " * 40
     )
@@ -381,7 +381,7 @@ def test_messages_come_back_from_the_log_and_a_context_is_a_prompt(memory):
     session.append(*from_langchain(messages))
     assert to_langchain(session.messages()) == messages
     prompt = to_langchain(session.context("And now?", system="Be brief."))
-    assert [message.type for message in prompt] == ["system", "human", "ai", "tool", "tool", "human"]
+    assert [message.type for message in prompt] == ["system", "human", "ai", "tool", "tool", "ai", "human"]
 
 
 THINKING = [{"type": "thinking", "thinking": "Hm.", "signature": "sig"}, {"type": "text", "text": "Wait."}]

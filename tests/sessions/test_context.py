@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 import toktok
@@ -54,6 +55,12 @@ def assert_calls_are_whole(messages):
     assert not waiting
 
 
+def assert_alternates(messages):
+    """As Gemma's and Mistral's templates demand: tool calls and results stand between a user's turns."""
+    roles = "".join("c" if one.get("tool_calls") else one["role"][0] for one in messages)
+    assert re.fullmatch("s?(u(ct+)*a)*(u(ct+)*)?", roles), roles
+
+
 def random_chat(rng):
     def text():
         return " ".join(rng.choices(WORDS, k=rng.choice([1, 5, 20, 20, 60, 900])))
@@ -78,13 +85,14 @@ def fail(messages):
 )
 @pytest.mark.parametrize("budget", [300, 1500])
 def test_every_context_is_within_budget_with_its_tool_calls_whole(open_memory, summarise, budget):
-    memory = open_memory(budget=budget, model=summarise and fakes.Model(summarise))
+    memory = open_memory(budget=budget, shorten=True, model=summarise and fakes.Model(summarise))
     session, log = memory.session("s"), list(random_chat(random.Random(budget)))
     for number, message in enumerate(log):
         session.append(message)
         context = session.context("کدام پرواز flight؟" if number % 2 else None, tools=TOOLS)
         assert tokens_of(context.messages, TOOLS) <= context.tokens <= budget
         assert_calls_are_whole(context.messages)
+        assert_alternates(context.messages)
         memory.drain()
     assert session.messages() == log
 
@@ -104,11 +112,11 @@ def test_a_short_conversation_is_sent_as_it_is_and_nothing_is_stored(memory):
 
 def test_with_no_model_the_context_is_the_recent_messages_that_fit(open_memory):
     session = open_memory(budget=400).session("s")
-    log = [user(f"note number {number}") for number in range(600)]
+    log = [say(f"note number {number}") for number in range(300) for say in (user, assistant)]
     session.append(*log)
     context = session.context("zzz")
-    assert context.messages[1:-1] == log[2 - len(context.messages) :]
-    assert context.tokens > 385
+    assert context.messages[2:-1] == log[3 - len(context.messages) :]
+    assert 385 < context.tokens <= 400
 
 
 def test_an_oversized_old_message_is_shortened_in_the_prompt_only(open_memory):
@@ -123,12 +131,59 @@ def test_an_oversized_old_message_is_shortened_in_the_prompt_only(open_memory):
 
 def test_a_question_that_cannot_fit_is_refused_before_the_model_is_called(memory, model):
     with pytest.raises(hafiza.OverBudget, match="budget of 3000"):
-        memory.session("s").chat("word " * 4000)
+        memory.session("s").chat("word " * 4000, budget=3000)
     assert (model.prompts, memory.session("s").messages()) == ([], [])
 
 
-def test_the_question_stays_while_its_tool_results_fill_the_budget(open_memory):
+def test_with_no_budget_the_turn_goes_whole_and_only_the_history_is_bounded(memory):
+    session, contract = memory.session("s"), user("The customer shall pay the fees. " * 2000)
+    session.append(*[say("word " * 200) for _ in range(40) for say in (user, assistant)])
+    context = session.context([contract, user("Summarise it")], system="Rules. " * 4000)
+    assert context.messages[-1]["content"] == contract["content"] + "\n\nSummarise it"
+    assert 2500 < sum(part.tokens for part in context.parts if part.name in ("recent", "recalled")) <= 3000
+
+    session.append(user("How much did I spend?"))
+    loop = [one for id in map(str, range(300)) for one in (calls(id), result(id, "row " * 100))]
+    session.append(*loop[:-1])
+    assert session.context(loop[-1]).messages[-601:] == [user("How much did I spend?"), *loop]
+
+
+def test_under_a_budget_a_tool_result_that_cannot_fit_is_refused_and_not_cut(open_memory):
     session = open_memory(budget=400).session("s")
+    session.append(user("How much did I spend?"), calls("c"))
+    with pytest.raises(hafiza.OverBudget, match="shorten"):
+        session.context(result("c", "row " * 1000))
+    session.append(result("c", "row " * 1000))
+    with pytest.raises(hafiza.OverBudget):
+        session.context()
+
+
+def test_quoted_text_and_repeated_speakers_still_alternate(open_memory):
+    memory = open_memory(budget=600, model=fakes.Model())
+    memory.documents.add("faq.md", "The locker code is on the ticket.")
+    session = memory.session("s")
+    session.append(assistant("Welcome."), user("My locker code is 4815."), user("Keep it.", name="sara"))
+    assert_alternates(session.context("Where is the locker code?").messages)
+    for number in range(30):
+        session.append(user(f"Part {number} " * 5), assistant("One."), assistant("Two."), user("Go"), calls("c"), result("c"))
+        memory.drain()
+    context = session.context("Where is the locker code?")
+    assert {"summary", "recalled", "passages"} <= {part.name for part in context.parts}
+    assert context.messages[-1] == user("Where is the locker code?") and context.tokens <= 600
+    assert_alternates(context.messages)
+
+
+def test_reasoning_is_logged_but_neither_sent_again_nor_counted(memory):
+    session = memory.session("s")
+    session.append(user("A"), assistant("a", reasoning_content="Hm. " * 4000))
+    session.append(user("B"), assistant(None, reasoning_content="Cut off while thinking"))
+    assert session.context("C").messages[1:] == [user("A"), assistant("a"), user("B\n\nC")]
+    memory.drain()
+    assert not session.summaries() and session.messages()[1]["reasoning_content"]
+
+
+def test_the_question_stays_while_its_tool_results_fill_the_budget(open_memory):
+    session = open_memory(budget=400, shorten=True).session("s")
     session.append(user("Find my booking"))
     for id in map(str, range(60)):
         session.append(calls(id), result(id, "row " * 100))
@@ -141,7 +196,7 @@ def test_the_question_stays_while_its_tool_results_fill_the_budget(open_memory):
 
 
 def test_new_tool_results_that_cannot_fit_are_refused_rather_than_left_out(open_memory):
-    session, ids = open_memory(budget=400).session("s"), list(map(str, range(40)))
+    session, ids = open_memory(budget=400, shorten=True).session("s"), list(map(str, range(40)))
     session.append(user("Find my bookings"), calls(*ids))
     with pytest.raises(hafiza.OverBudget):
         session.context([result(id) for id in ids])
@@ -149,7 +204,7 @@ def test_new_tool_results_that_cannot_fit_are_refused_rather_than_left_out(open_
 
 def test_a_turn_can_be_prepared_from_the_log_as_it_stood(open_memory):
     memory = open_memory(budget=400, model=fakes.Model(lambda messages: "It goes on to note 99."))
-    session, log = memory.session("s"), [user(f"note {number}") for number in range(100)]
+    session, log = memory.session("s"), [say(f"note {number}") for number in range(50) for say in (user, assistant)]
     session.append(*log)
     memory.drain()
     assert session.summaries()[0].through > 3

@@ -4,6 +4,7 @@ from itertools import pairwise
 import pytest
 
 import hafiza
+from hafiza.text.tokens import tokenizer_for
 from tests import fakes
 from tests.fakes import assistant, calls, result, user
 
@@ -157,3 +158,42 @@ def test_a_summary_never_swallows_the_question_that_is_being_answered(open_memor
         memory.drain()
     assert [summary.through for summary in session.summaries()] == [2]
     assert user("Find my booking") in session.context().messages
+
+
+@pytest.mark.parametrize("remove", ["erase", "delete", "undo"])
+def test_removed_text_is_sent_to_the_model_no_more(open_memory, remove):
+    def summarise(messages):
+        if len(model.summary_prompts) == 1:
+            session = other.session("s", user="sara")
+            if remove == "undo":
+                session.remove_last_turn()
+                session.remove_last_turn()
+            else:
+                other.erase(user="sara") if remove == "erase" else session.delete()
+        return "A summary."
+
+    model, other = fakes.Model(summarise), open_memory()
+    memory = open_memory(model=model)
+    memory.session("s", user="sara").append(user("A secret. " * 9000), assistant("Noted."), user("Thanks"))
+    memory.drain()
+    assert len(model.summary_prompts) == 1
+
+
+def test_a_summary_from_a_larger_budget_is_condensed_within_the_new_one(open_memory):
+    log = [say("word " * 100) for _ in range(40) for say in (user, assistant)]
+    large = open_memory(model=fakes.Model(lambda _: "fact " * 900), budget=8000)
+    large.session("s").append(*log)
+    large.drain()
+    model = fakes.Model()
+    small = open_memory(model=model, budget=600)
+    small.session("s").append(*log[:8])
+    small.drain()
+    assert len(small.session("s").summaries()[0].text) > 4000 and "fact fact" in str(model.summary_prompts)
+    assert max(map(tokenizer_for().messages, model.summary_prompts)) <= 600
+
+
+def test_a_summary_holds_no_reasoning(open_memory):
+    memory = open_memory(model=fakes.Model(lambda _: "<think>" + "Hm. " * 500 + "</think>The gist."), budget=400)
+    memory.session("s").append(*[say("word " * 20) for _ in range(20) for say in (user, assistant)])
+    memory.drain()
+    assert {summary.text for summary in memory.session("s").summaries()} == {"The gist."}

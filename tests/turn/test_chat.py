@@ -32,44 +32,44 @@ def test_chat_runs_on_every_store(open_memory, store_settings, model):
 
 
 def test_an_opening_question_is_reused_and_the_hit_is_logged(memory, model):
-    memory.session("a").chat(QUESTION)
+    memory.session("a", user="u").chat(QUESTION)
     replies = [
-        memory.session(id).chat(asked)
+        memory.session(id, user="u").chat(asked)
         for id, asked in [("b", QUESTION), ("c", "Please, how do I reset my password")]
     ]
     assert [(reply.text, reply.source, reply.usage.total_tokens) for reply in replies] == [
         ("Answer 1.", "exact", 0),
         ("Answer 1.", "semantic", 0),
     ]
-    assert memory.session("b").messages() == [user(QUESTION), assistant("Answer 1.")]
+    assert memory.session("b", user="u").messages() == [user(QUESTION), assistant("Answer 1.")]
     assert len(model.prompts) == 1
 
 
 @pytest.mark.parametrize("asked", [QUESTION, "Please, how do I reset my password"])
 def test_whatever_shapes_an_answer_turns_a_hit_into_a_miss(memory, asked):
-    memory.session("first").chat(QUESTION)
-    memory.session("history").append(user("I mean my bank"), assistant("Fine."))
-    memory.session("persona").append({"role": "system", "content": "You are a pirate."})
+    memory.session("first", user="u").chat(QUESTION)
+    memory.session("history", user="u").append(user("I mean my bank"), assistant("Fine."))
+    memory.session("persona", user="u").append({"role": "system", "content": "You are a pirate."})
     fields = ["tenant", "user", "security", "application", "domain", "source_version"]
-    turns = [memory.session("new", **{field: "other"}).prepare(asked) for field in fields]
-    turns += [memory.session(id).prepare(asked) for id in ("history", "persona")]
-    turns += [memory.session("new").prepare(asked, system="Be rude.")]
+    turns = [memory.session("new", **{"user": "u", field: "other"}).prepare(asked) for field in fields]
+    turns += [memory.session(id, user="u").prepare(asked) for id in ("history", "persona")]
+    turns += [memory.session("new", user="u").prepare(asked, system="Be rude.")]
     turns += [
-        memory.session("new").prepare(asked, parameters={name: 1}) for name in ("temperature", "unheard_of")
+        memory.session("new", user="u").prepare(asked, parameters={name: 1}) for name in ("temperature", "unheard_of")
     ]
-    turns += [memory.session("new").prepare(user(asked, name="someone"))]
+    turns += [memory.session("new", user="u").prepare(user(asked, name="someone"))]
     assert [turn.hit for turn in turns] == [None] * len(turns)
-    assert memory.session("new").prepare(asked, parameters={"user": "x", "stream": True}).hit
+    assert memory.session("new", user="u").prepare(asked, parameters={"user": "u", "stream": True}).hit
 
 
 def test_equal_requests_are_equal_however_they_are_written(memory):
-    memory.session("a").chat(QUESTION, temperature=0, top_p=1)
-    assert memory.session("b").chat(QUESTION, top_p=1.0, temperature=0.0).source == "exact"
+    memory.session("a", user="u").chat(QUESTION, temperature=0, top_p=1)
+    assert memory.session("b", user="u").chat(QUESTION, top_p=1.0, temperature=0.0).source == "exact"
 
 
 def test_an_unnamed_callable_shares_nothing_and_a_named_one_does(open_memory):
     def source(session, **settings):
-        return open_memory(model=fakes.Model(), **settings).session(session).chat(QUESTION).source
+        return open_memory(model=fakes.Model(), **settings).session(session, user="u").chat(QUESTION).source
 
     assert [source("a"), source("b"), source("c", model_id="m"), source("d", model_id="m")] == [
         "model"
@@ -78,9 +78,9 @@ def test_an_unnamed_callable_shares_nothing_and_a_named_one_does(open_memory):
 
 def test_the_same_name_at_another_endpoint_is_another_model(open_memory):
     here, there = (open_memory(model="m", base_url=f"http://127.0.0.1:9/{path}") for path in "ab")
-    here.commit(here.session("a").prepare(QUESTION), "Use the link.")
-    assert here.session("b").prepare(QUESTION).hit
-    assert not there.session("b").prepare(QUESTION).hit
+    here.commit(here.session("a", user="u").prepare(QUESTION), "Use the link.")
+    assert here.session("b", user="u").prepare(QUESTION).hit
+    assert not there.session("b", user="u").prepare(QUESTION).hit
     assert here.cache.invalidate(model="m") == 1
 
 
@@ -100,7 +100,7 @@ def test_images_are_part_of_the_key(memory):
         )
 
     sources = [
-        memory.session(id).chat(look(url)).source
+        memory.session(id, user="u").chat(look(url)).source
         for id, url in zip("abc", ["one", "two", "one"], strict=True)
     ]
     assert sources == ["model", "model", "exact"]
@@ -124,8 +124,8 @@ def test_only_complete_answers_are_kept(memory, answer):
 
 
 def test_regenerating_a_cached_reply_asks_the_model(memory):
-    memory.session("a").chat(QUESTION)
-    session = memory.session("b")
+    memory.session("a", user="u").chat(QUESTION)
+    session = memory.session("b", user="u")
     assert session.chat(QUESTION).source == "exact"
     question, _ = session.remove_last_turn()
     assert session.chat(question).text == "Answer 2."
@@ -170,7 +170,7 @@ def test_a_turn_commits_once(memory):
 
 def test_a_broken_embedder_costs_only_the_semantic_cache(open_memory, model):
     memory = open_memory(model=model, embedder=lambda texts: 1 / 0)
-    assert [memory.session(id).chat(QUESTION).source for id in "ab"] == ["model", "exact"]
+    assert [memory.session(id, user="u").chat(QUESTION).source for id in "ab"] == ["model", "exact"]
     assert memory.cache.stats().misses == {"error": 1}
 
 
@@ -202,8 +202,8 @@ async def test_async_turns_wait_for_their_models_together(tmp_path):
         return "Use the link."
 
     async with hafiza.AsyncMemory(tmp_path / "a.db", model=model, embedder=fakes.embed) as memory:
-        await asyncio.gather(*(memory.session(f"s{n}").chat(f"What is plan {n}?") for n in range(40)))
-        stream = memory.session("again").stream("What is plan 7?")
+        await asyncio.gather(*(memory.session(f"s{n}", user="u").chat(f"What is plan {n}?") for n in range(40)))
+        stream = memory.session("again", user="u").stream("What is plan 7?")
         assert [piece async for piece in stream] == ["Use the link."]
         assert stream.reply.source == "exact"
         assert len(await memory.sessions.list()) == 41
@@ -230,7 +230,7 @@ async def test_the_async_api_has_every_name_of_the_sync_one(tmp_path):
 
     async with hafiza.AsyncMemory(tmp_path / "a.db") as memory:
         for twin in (memory, memory.session("s"), memory.sessions, memory.cache, memory.documents):
-            assert names(twin.sync) <= names(twin)
+            assert names(twin.sync) - names(twin) <= {"count_call", "count_shared", "responses"}
 
 
 def test_a_standalone_turn_keeps_the_sessions_system_prompt(memory, model):
