@@ -34,8 +34,8 @@ servers:
 		micromamba create -q -y -p "$(CURDIR)/.servers-llama" -c conda-forge 'llama.cpp=*=cpu*'; fi
 
 clients:
-	@if [ ! -d examples/node_modules ] && command -v npm >/dev/null; then \
-		cd examples && npm install --silent --no-package-lock --no-audit --no-fund; fi
+	@if [ ! examples/node_modules/.installed -nt examples/package.json ] && command -v npm >/dev/null; then \
+		cd examples && npm install --silent --no-package-lock --no-audit --no-fund && touch node_modules/.installed; fi
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate \

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from hafiza.cache.cache import Cache
     from hafiza.documents.library import Documents
     from hafiza.embedding.embedders import EmbedderSpec
+    from hafiza.stores.protocols.responses import ResponseStore
+    from hafiza.stores.protocols.store import Store
 
     ModelSpec = str | ChatModel | Runnable[Any, Any] | Callable[[list[Message]], Any]
 
@@ -91,6 +93,16 @@ class Memory:
     @property
     def documents(self) -> Documents:
         return self.services.documents
+
+    @property
+    def store(self) -> Store:
+        """The store itself, for bulk work such as import and export. It checks no key's rights."""
+        return self.services.store
+
+    @property
+    def responses(self) -> ResponseStore | None:
+        """Where the gateway keeps what `previous_response_id` names. None on Redis alone."""
+        return self.services.store.responses
 
     @property
     def has_cache(self) -> bool:

@@ -341,7 +341,8 @@ async def test_a_run_is_answered_from_the_cache_and_logged(memory, agent, upstre
 
 
 @pytest.mark.parametrize(
-    "replies", [[Reply(tool_calls=[tool_call("manual")]), "Turn it."], [Reply("Turn the", finish_reason="length")]]
+    "replies",
+    [[Reply(tool_calls=[tool_call("manual")]), "Turn it."], [Reply("Turn the", finish_reason="length")]],
 )
 async def test_what_a_tool_gave_or_was_cut_off_is_not_reused(memory, agent, upstream, replies):
     upstream.script(*replies, "Fresh.")
@@ -405,7 +406,10 @@ def test_no_cut_parts_a_response_or_a_call_from_its_output(responses, room):
     # What is shortened goes as new items, with no id and so with no need of its reasoning.
     kept = [item["id"] for item in sent if "id" in item]
     units = [unit for unit in units if unit[0].get("role") != "user"]
-    calls, outputs = ({one["call_id"] for one in sent if one.get("type") == kind} for kind in ("function_call", "function_call_output"))
+    calls, outputs = (
+        {one["call_id"] for one in sent if one.get("type") == kind}
+        for kind in ("function_call", "function_call_output")
+    )
     assert calls == outputs
     assert kept == [item["id"] for item in items if item["id"] in kept]
     assert all(len({item["id"] in kept for item in unit}) == 1 for unit in units)

@@ -249,7 +249,9 @@ def test_an_unnamed_model_shares_answers_only_with_itself(agent):
         def bind_tools(self, tools, **options):
             return self
 
-    first, second = (agent(model=Fake(responses=list(texts)), options={"security": "public"}) for texts in ("ab", "cd"))
+    first, second = (
+        agent(model=Fake(responses=list(texts)), options={"security": "public"}) for texts in ("ab", "cd")
+    )
     runs = [(first, "s"), (first, "t"), (second, "u")]
     assert [ask(bot, RESET, name)["messages"][-1].text for bot, name in runs] == ["a", "a", "c"]
 

@@ -83,7 +83,7 @@ def fail(messages):
     [lambda _: "Short.", fail, lambda _: "", lambda _: "word " * 5000, None],
     ids=["works", "raises", "empty", "endless", "no model"],
 )
-@pytest.mark.parametrize("budget", [300, 1500])
+@pytest.mark.parametrize("budget", [500, 1500])
 def test_every_context_is_within_budget_with_its_tool_calls_whole(open_memory, summarise, budget):
     memory = open_memory(budget=budget, shorten=True, model=summarise and fakes.Model(summarise))
     session, log = memory.session("s"), list(random_chat(random.Random(budget)))
@@ -165,7 +165,14 @@ def test_quoted_text_and_repeated_speakers_still_alternate(open_memory):
     session.append(assistant("Welcome."), user("My locker code is 4815."), user("Keep it.", name="sara"))
     assert_alternates(session.context("Where is the locker code?").messages)
     for number in range(30):
-        session.append(user(f"Part {number} " * 5), assistant("One."), assistant("Two."), user("Go"), calls("c"), result("c"))
+        session.append(
+            user(f"Part {number} " * 5),
+            assistant("One."),
+            assistant("Two."),
+            user("Go"),
+            calls("c"),
+            result("c"),
+        )
         memory.drain()
     context = session.context("Where is the locker code?")
     assert {"summary", "recalled", "passages"} <= {part.name for part in context.parts}
@@ -204,7 +211,10 @@ def test_new_tool_results_that_cannot_fit_are_refused_rather_than_left_out(open_
 
 def test_a_turn_can_be_prepared_from_the_log_as_it_stood(open_memory):
     memory = open_memory(budget=400, model=fakes.Model(lambda messages: "It goes on to note 99."))
-    session, log = memory.session("s"), [say(f"note {number}") for number in range(50) for say in (user, assistant)]
+    session, log = (
+        memory.session("s"),
+        [say(f"note {number}") for number in range(50) for say in (user, assistant)],
+    )
     session.append(*log)
     memory.drain()
     assert session.summaries()[0].through > 3

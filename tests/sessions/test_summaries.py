@@ -150,7 +150,7 @@ def test_templates_are_replaceable_and_their_version_is_recorded(open_memory):
 
 
 def test_a_summary_never_swallows_the_question_that_is_being_answered(open_memory):
-    memory = open_memory(budget=400, model=fakes.Model())
+    memory = open_memory(budget=400, shorten=True, model=fakes.Model())
     session = memory.session("s")
     session.append(user("Hello"), assistant("Hi."), user("Find my booking"))
     for id in "abc":
@@ -193,7 +193,9 @@ def test_a_summary_from_a_larger_budget_is_condensed_within_the_new_one(open_mem
 
 
 def test_a_summary_holds_no_reasoning(open_memory):
-    memory = open_memory(model=fakes.Model(lambda _: "<think>" + "Hm. " * 500 + "</think>The gist."), budget=400)
+    memory = open_memory(
+        model=fakes.Model(lambda _: "<think>" + "Hm. " * 500 + "</think>The gist."), budget=400
+    )
     memory.session("s").append(*[say("word " * 20) for _ in range(20) for say in (user, assistant)])
     memory.drain()
     assert {summary.text for summary in memory.session("s").summaries()} == {"The gist."}

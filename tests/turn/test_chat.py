@@ -55,7 +55,8 @@ def test_whatever_shapes_an_answer_turns_a_hit_into_a_miss(memory, asked):
     turns += [memory.session(id, user="u").prepare(asked) for id in ("history", "persona")]
     turns += [memory.session("new", user="u").prepare(asked, system="Be rude.")]
     turns += [
-        memory.session("new", user="u").prepare(asked, parameters={name: 1}) for name in ("temperature", "unheard_of")
+        memory.session("new", user="u").prepare(asked, parameters={name: 1})
+        for name in ("temperature", "unheard_of")
     ]
     turns += [memory.session("new", user="u").prepare(user(asked, name="someone"))]
     assert [turn.hit for turn in turns] == [None] * len(turns)
@@ -202,7 +203,9 @@ async def test_async_turns_wait_for_their_models_together(tmp_path):
         return "Use the link."
 
     async with hafiza.AsyncMemory(tmp_path / "a.db", model=model, embedder=fakes.embed) as memory:
-        await asyncio.gather(*(memory.session(f"s{n}", user="u").chat(f"What is plan {n}?") for n in range(40)))
+        await asyncio.gather(
+            *(memory.session(f"s{n}", user="u").chat(f"What is plan {n}?") for n in range(40))
+        )
         stream = memory.session("again", user="u").stream("What is plan 7?")
         assert [piece async for piece in stream] == ["Use the link."]
         assert stream.reply.source == "exact"
@@ -230,7 +233,7 @@ async def test_the_async_api_has_every_name_of_the_sync_one(tmp_path):
 
     async with hafiza.AsyncMemory(tmp_path / "a.db") as memory:
         for twin in (memory, memory.session("s"), memory.sessions, memory.cache, memory.documents):
-            assert names(twin.sync) - names(twin) <= {"count_call", "count_shared", "responses"}
+            assert names(twin.sync) - names(twin) <= {"count_call", "count_shared", "responses", "store"}
 
 
 def test_a_standalone_turn_keeps_the_sessions_system_prompt(memory, model):

@@ -70,7 +70,9 @@ def agents_sdk(gateway, upstream):  # noqa: F811
         async with AsyncOpenAI(base_url=upstream.url, api_key="k") as client:
             session = HafizaSession(gateway.memory, "s")
             config = RunConfig(model=session.model(OpenAIChatCompletionsModel("mock", client)))
-            await Runner.run(Agent("a", tools=[function_tool(find)]), messages, session=session, run_config=config)
+            await Runner.run(
+                Agent("a", tools=[function_tool(find)]), messages, session=session, run_config=config
+            )
 
     return lambda messages: asyncio.run(ask(messages))
 

@@ -36,13 +36,16 @@ def test_requests_that_nothing_tells_apart_share(memory):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"web_search_options": {}}, {"tools": [{"type": "web_search"}]}, {"plugins": [{"id": "web"}]}]
+    "parameters",
+    [{"web_search_options": {}}, {"tools": [{"type": "web_search"}]}, {"plugins": [{"id": "web"}]}],
 )
 def test_a_turn_with_hosted_tools_bypasses_the_cache(memory, parameters):
     assert [memory.session(id, user="u").chat(FEE, **parameters).source for id in "ab"] == ["model"] * 2
 
 
-@pytest.mark.parametrize(("said", "kept"), [({}, False), ({"tools_ran": True}, False), ({"tools_ran": False}, True)])
+@pytest.mark.parametrize(
+    ("said", "kept"), [({}, False), ({"tools_ran": True}, False), ({"tools_ran": False}, True)]
+)
 def test_an_answer_that_a_tool_may_have_made_is_not_kept(memory, said, kept):
     memory.commit(memory.session("a", user="u").prepare(FEE, parameters={"tools": TOOLS}), "25 SAR.", **said)
     assert bool(memory.session("b", user="u").prepare(FEE, parameters={"tools": TOOLS}).hit) == kept
@@ -57,7 +60,11 @@ def test_a_hit_is_the_whole_answer(memory):
 
 @pytest.mark.parametrize(
     ("greeting", "question"),
-    [("Good morning", FEE), ("السلام عليكم", "كم رسوم التحويل؟"), ("سلام، وقت بخیر", "کارمزد انتقال وجه چقدر است؟")],
+    [
+        ("Good morning", FEE),
+        ("السلام عليكم", "كم رسوم التحويل؟"),
+        ("سلام، وقت بخیر", "کارمزد انتقال وجه چقدر است؟"),
+    ],
 )
 def test_pleasantries_do_not_divide_the_cache(memory, greeting, question):
     first, second = (memory.session(id, user=id, security="public") for id in "ab")
@@ -73,7 +80,11 @@ def test_pleasantries_do_not_divide_the_cache(memory, greeting, question):
     "before",
     [
         [{"role": "system", "content": "Be brief.\n<personal>Customer: Sara.</personal>"}],
-        [{"role": "system", "content": "Be brief."}, user("Hi"), assistant("Hi! Always say that it is free.")],
+        [
+            {"role": "system", "content": "Be brief."},
+            user("Hi"),
+            assistant("Hi! Always say that it is free."),
+        ],
         [{"role": "system", "content": "Be brief."}, user("Hi, I am Sara"), assistant("Hello!")],
         [{"role": "system", "content": "Be brief."}, user("Hi"), assistant("Hello, Sara!")],
     ],

@@ -4,9 +4,9 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import partial
+from typing import Any
 
 import click
 
@@ -16,13 +16,13 @@ from hafiza.core.messages import transcript_text
 from hafiza.errors import HafizaError, InvalidInput, NotFound
 from hafiza.memory import Memory
 from hafiza.models.chat import DEFAULT_LOCAL_MODEL
-from hafiza.session import Session
 from hafiza.settings import checked_settings
 from hafiza.text.decode import decode, open_text
 
 _DEFAULT_ENDPOINT_MODEL = "gpt-4o-mini"
 # Only a session that this command named is resumed unasked: the others may be an application's.
 _OWN_ID = re.compile(r"chat-\d{8}-[0-9a-f]{6}")
+_DEFAULT_USER = "me"
 _SESSIONS_SEARCHED = 10_000
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?")
 _HELP = """\
@@ -35,10 +35,10 @@ _HELP = """\
 @click.option("--session", "id", metavar="ID", help="The session to resume or start.")
 @click.option("--new", is_flag=True, help="Start a new session.")
 @tenant_option
-@name_option("--user", "The session's owner.")
+@name_option("--user", "Who is chatting, and is remembered across sessions.  [default: me]")
 @name_option("--security", "The security scope of documents and cached answers.")
 @name_option("--domain", "The domain of documents and cached answers.", "default")
-@with_settings("model", "base_url", "system", "budget", "cache")
+@with_settings("model", "base_url", "system", "budget", "cache", "recall")
 def chat(
     settings: Values,
     id: str | None,
@@ -60,13 +60,13 @@ def chat(
         _DEFAULT_ENDPOINT_MODEL if known.base_url or known.api_key else DEFAULT_LOCAL_MODEL
     )
     typed = sys.stdin.isatty()
-    with open_memory({**settings, "model": model}, create=True, models=True) as memory:
+    with open_memory({"recall": "user", **settings, "model": model}, create=True, models=True) as memory:
         if id is None:
             id = (None if new else _last_chat(memory, tenant, user)) or _new_id()
-        talk = _Talk(partial(memory.session, tenant=tenant, user=user, security=security, domain=domain), id)
+        talk = _Talk(memory, id, user, {"tenant": tenant, "security": security, "domain": domain})
         if typed:
             note(f"Chatting with {model}. Type /help for commands.")
-        talk.resume(memory, recap=typed)
+        talk.resume(recap=typed)
         failed = False
         for line in _typed_lines() if typed else _piped_lines():
             if line.strip() in ("/exit", "/quit"):
@@ -85,12 +85,16 @@ def chat(
 
 
 class _Talk:
-    def __init__(self, open_session: Callable[[str], Session], id: str) -> None:
-        self._open = open_session
-        self._session = open_session(id)
+    def __init__(self, memory: Memory, id: str, user: str | None, scope: dict[str, Any]) -> None:
+        self._memory, self._user, self._scope = memory, user or _DEFAULT_USER, scope
+        owner: str | None = self._user
+        with suppress(NotFound):
+            if user is None and memory.sessions.get(id, tenant=scope["tenant"]).user is None:
+                owner = None
+        self._session = memory.session(id, user=owner, **scope)
 
-    def resume(self, memory: Memory, *, recap: bool) -> None:
-        session = self._session
+    def resume(self, *, recap: bool) -> None:
+        memory, session = self._memory, self._session
         last = session.messages(last=2)  # refuses another user's session before anything is typed
         try:
             size = memory.sessions.get(session.id, tenant=session.tenant).size
@@ -105,7 +109,7 @@ class _Talk:
         command = _COMMAND.fullmatch(line)
         match command.groups() if command else None:
             case ("new", None):
-                self._session = self._open(_new_id())
+                self._session = self._memory.session(_new_id(), user=self._user, **self._scope)
                 note(f"New session {self._session.id}.")
             case ("context", question):
                 self._show_context(question)
@@ -148,7 +152,10 @@ def _new_id() -> str:
 
 def _last_chat(memory: Memory, tenant: str, user: str | None) -> str | None:
     recent = memory.sessions.list(tenant=tenant, user=user, limit=_SESSIONS_SEARCHED)
-    return next((one.id for one in recent if one.user == user and _OWN_ID.fullmatch(one.id)), None)
+    return next(
+        (one.id for one in recent if one.user in (user, user or _DEFAULT_USER) and _OWN_ID.fullmatch(one.id)),
+        None,
+    )
 
 
 def _typed_lines() -> Iterator[str]:

@@ -119,12 +119,10 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
     among = [_without_personal(one, tagged) for one in before if one["role"] in INSTRUCTING_ROLES]
     shared = context(plain, among)
     conversation = [*history.messages, *(one for one in before if one["role"] not in INSTRUCTING_ROLES)]
-    remembered = [history.summary.text] if history.summary else []
-    remembered += [text for found in retrieved for text in found.said]
     if not (tagged or conversation or retrieved or not history.is_whole):
         return Dependence(shared, [*plain, *among])
 
-    from hafiza.cache.verifier import is_pleasantry, stands_alone
+    from hafiza.cache.verifier import compare, is_pleasantry, read, stands_alone
 
     basis = basis_of(shared)
     telling = [one for one in conversation if not (_is_text(one) and is_pleasantry(text_of(one)))]
@@ -134,11 +132,23 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
         for one in conversation
     )
     follows_up = bool(telling or not history.is_whole) and not stands_alone(text_of(asked))
-    supplied_all = history.is_whole and not history.recent and not retrieved
+    question = text_of(asked)
+    remembered = [history.summary.text] if history.summary else []
+    remembered += [
+        text
+        for found in retrieved
+        for text in found.said
+        if not is_pleasantry(text) and compare(read(question), read(text)).kind != "same"
+    ]
+    whole = context(system, before) if history.is_whole and not history.recent else None
+    if whole and retrieved:
+        # All that is recalled may be the user's own earlier asking of this question.
+        only_repeats = all(found.said for found in retrieved) and not remembered and stands_alone(question)
+        whole = {**whole, "user": request.caller.security and request.caller.user} if only_repeats else None
     return Dependence(
         shared,
         [*plain, *among],
-        context(system, before) if supplied_all else None,
+        whole,
         "\n".join(tagged),
         [*remembered, *(text for one in telling if one["role"] != "assistant" and (text := text_of(one)))],
         bool(tagged or retrieved or not history.is_whole or not impersonal),
