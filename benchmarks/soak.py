@@ -1,7 +1,8 @@
 """The gateway under random faults: python -m benchmarks.soak [--seconds N] [--seed N] [STORE ...]
 
 It exits with 1 if a message is lost or doubled, an answer crosses scopes or is stale, a request crashes,
-or memory grows. The seed fixes each user's choices and the order of faults, but not their timing. Linux only.
+a stall spreads, or memory grows. The seed fixes each user's choices and the order of faults, but not their
+timing. Linux only.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.soak_ledger import FAULTS, Ledger
 from benchmarks.soak_rig import STORES, running
+from benchmarks.soak_stalls import Stalls
 from benchmarks.soak_users import users
 from benchmarks.timing import print_table
 
@@ -26,6 +28,7 @@ MOST_GROWTH = 1.1
 def soak(store, seconds, seed):
     ledger, dice, ending = Ledger(seed), random.Random(seed), threading.Event()
     with running(store, ledger.answer) as rig:
+        rig.faults |= Stalls(rig, ledger).faults
         people, injected, memory = users(rig, ledger, seed), Counter(), []
         with ThreadPoolExecutor(len(people)) as pool:
             working = [pool.submit(person.work, ending) for person in people]
@@ -46,6 +49,8 @@ def soak(store, seconds, seed):
         rig.crash_servers()
         for person in people:
             person.audit()
+        if not rig.stops_when_told():
+            ledger.fault("Held up by another's stall", "the gateway outlasted SIGTERM")
         for trace in rig.tracebacks():
             ledger.fault("Crashed requests", trace)
     third = max(len(memory) // 3, 1)

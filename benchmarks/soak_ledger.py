@@ -10,7 +10,14 @@ import time
 from tests.fakes import is_summary_request
 from tests.upstream import Reply
 
-FAULTS = ("Lost messages", "Answers across scopes", "Stale hits", "Doubled messages", "Crashed requests")
+FAULTS = (
+    "Lost messages",
+    "Answers across scopes",
+    "Stale hits",
+    "Doubled messages",
+    "Crashed requests",
+    "Held up by another's stall",
+)
 _WORK = ("Requests", "Failed requests", "Acknowledged messages checked", "Hits", "Invalidations", "Erasures")
 _MARK = re.compile(r"\[of \w+/\w+\]")
 _ANSWER = re.compile(r"Answer (\d+) is this one, and here it ends\.")

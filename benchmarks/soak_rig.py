@@ -8,8 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections import deque
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from tests.upstream import Upstream
 STORES = {"postgres": "PostgreSQL with a hot tier", "sqlite": "SQLite", "redis": "Redis"}
 WORKERS = 3
 _DISK_MEGABYTES = 512
+_STOPPING_SECONDS = 30
 
 
 def children(pid):
@@ -39,6 +40,30 @@ def children(pid):
 
 def _outage(dice):
     time.sleep(dice.uniform(0.3, 2))
+
+
+class StallingUpstream(Upstream):
+    def __init__(self, answer):
+        super().__init__(answer)
+        self._embedding = threading.Event()
+        self._embedding.set()
+        self.requests = self
+
+    def append(self, request):
+        """In place of the list of requests, which would grow without end."""
+        if request.path.endswith("/embeddings"):
+            self._embedding.wait()
+
+    def __len__(self):
+        return 1
+
+    @contextmanager
+    def embeddings_held(self):
+        self._embedding.clear()
+        try:
+            yield
+        finally:
+            self._embedding.set()
 
 
 class Disk:
@@ -100,7 +125,8 @@ class Rig:
                 self._servers["PostgreSQL"] = server, partial(server.stop, crash=True)
         self.faults |= {f"{name} crashes": partial(self._crash, name) for name in self._servers}
         self._settings, self._log = settings, folder / "log"
-        self._serve(stack, upstream, folder)
+        self.db, self.upstream = settings["db"], upstream
+        self._serve(stack, upstream.url, folder)
 
     def key(self, **options):
         with hafiza.Memory(self._settings["db"]) as memory:
@@ -114,6 +140,13 @@ class Rig:
         for server, kill in self._servers.values():
             kill()
             server.start()
+
+    def stops_when_told(self):
+        """Whatever backlog of summaries the traffic has left."""
+        self._gateway.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._gateway.wait(_STOPPING_SECONDS)
+        return self._gateway.poll() is not None
 
     def tracebacks(self):
         return re.findall(r"^Traceback .*\n(?: .*\n)*.*", self._log.read_text(), re.MULTILINE)
@@ -169,6 +202,5 @@ class Rig:
 @contextmanager
 def running(store, answer):
     with ExitStack() as stack:
-        upstream = stack.enter_context(Upstream(answer))
-        upstream.requests = deque(maxlen=1)
-        yield Rig(stack, store, upstream.url)
+        upstream = stack.enter_context(StallingUpstream(answer))
+        yield Rig(stack, store, upstream)
