@@ -23,7 +23,8 @@ def connect(parameters: dict[str, Any], timeout: float) -> Wire:
     except psycopg.OperationalError as error:
         if not options or "unsupported startup parameter" not in str(error):
             raise
-        wire, refused = Wire.connect(autocommit=True, context=ADAPTERS, **parameters | {"options": ""}), True
+        parameters = parameters | {"options": ""}
+        wire, refused = Wire.connect(autocommit=True, context=ADAPTERS, **parameters), True
     try:
         wire.timeout = timeout
         # A pooler makes up the process id that it announces, since it has no one process to name.

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import BigInteger, and_, bindparam, func, insert, or_, select
@@ -228,9 +229,7 @@ class SqlSessions(SqlSessionViews):
     def purge(self) -> int:
         expired = self._database.rows(select(_s.tenant, _s.name, _s.user_id).where(_s.expires <= time.time()))
         for row in expired:
-            self._database.write(
-                lambda tx, row=row: session_rows.lock_live(tx, SessionKey(*row), for_anyone=True)
-            )  # type: ignore[misc]
+            self._database.write(partial(session_rows.lock_live, key=SessionKey(*row), for_anyone=True))
         return len(expired)
 
     def summaries(self, key: SessionKey) -> list[Summary]:
