@@ -14,7 +14,7 @@ from agents import (
 from agents.memory import Session
 from hypothesis import given
 from hypothesis import strategies as st
-from openai import AsyncOpenAI, NotFoundError
+from openai import AsyncOpenAI, BadRequestError
 
 import hafiza
 from hafiza.integrations.agents import HafizaSession
@@ -273,7 +273,7 @@ async def test_the_filter_recalls_an_old_turn(open_memory, agent, upstream):
 
 async def test_reasoning_goes_back_to_the_responses_api_with_its_calls(open_memory, client, upstream):
     session = await long_session(open_memory(), budget=900, recall="off")
-    with pytest.raises(NotFoundError):  # the mock has only to record the request
+    with pytest.raises(BadRequestError):  # the mock never made these items, and has only to record them
         await run(Agent("helper", model=OpenAIResponsesModel("mock", client)), "And now?", session)
     sent = upstream.requests[-1].body["input"]
     assert reasoning("rs_19") in sent and len(sent) < 100

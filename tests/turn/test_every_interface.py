@@ -1,4 +1,4 @@
-"""One table of cases, with the same log and the same prompt from the library, the gateway and both adapters."""
+"""One table of cases, with the same log and prompt from the library, the gateway and both adapters."""
 
 import asyncio
 

@@ -247,8 +247,12 @@ def _shortened_turn(current: list[Group], room: int, tokenizer: Tokenizer) -> li
     if not current:
         return []
     opener, *rest = current
-    kept = shortened(opener, max(room - total(rest), room // 2), tokenizer)
-    return [kept, *newest_that_fit(rest, room - kept.tokens, tokenizer)] if kept else []
+    for share in (room // 2, room // 8):
+        kept = shortened(opener, max(room - total(rest), share), tokenizer)
+        steps = newest_that_fit(rest, room - kept.tokens, tokenizer) if kept else []
+        if steps or not rest:
+            break
+    return [kept, *steps] if kept else []
 
 
 def _summary(text: str, room: int, tokenizer: Tokenizer) -> Part:
