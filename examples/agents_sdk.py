@@ -18,11 +18,9 @@ def order_status(number: int) -> str:
 async def main() -> None:
     # Memory's own model writes the summaries.
     async with hafiza.AsyncMemory("hafiza.db", model="gpt-4o-mini") as memory, AsyncOpenAI() as client:
-        agent = Agent(
-            "Support", model=OpenAIChatCompletionsModel("gpt-4o-mini", client), tools=[order_status]
-        )
+        agent = Agent("Support", tools=[order_status])
         session = HafizaSession(memory, "orders", user="u-17")
-        config = RunConfig(call_model_input_filter=session.input_filter)
+        config = RunConfig(model=session.model(OpenAIChatCompletionsModel("gpt-4o-mini", client)))
         for question in ("Where is order 1042?", "Which order did I ask about?"):
             result = await Runner.run(agent, question, session=session, run_config=config)
             print(result.final_output)

@@ -244,6 +244,15 @@ def test_an_unfinished_answer_is_not_reused(agent, upstream, reply):
     assert len(upstream.chats) == 2
 
 
+def test_langchain_still_gives_its_own_model_call_the_names_that_allow_caching(agent, upstream):
+    """The middleware knows by these private names that it is listed last. A rename would end all hits."""
+    bot = agent()
+    ask(bot, RESET, "a", user="sara")
+    ask(bot, RESET, "b", user="sara")
+    asyncio.run(bot.ainvoke({"messages": [fakes.user(RESET)]}, config("c", user="sara")))
+    assert len(upstream.chats) == 1
+
+
 def test_an_unnamed_model_shares_answers_only_with_itself(agent):
     class Fake(FakeListChatModel):
         def bind_tools(self, tools, **options):
