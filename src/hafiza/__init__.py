@@ -21,6 +21,8 @@ from hafiza.errors import (
 if TYPE_CHECKING:
     from hafiza.aio import AsyncMemory, AsyncSession
     from hafiza.cache.results import Hit, Miss
+    from hafiza.context.facts.current import Fact
+    from hafiza.context.recall.search import Recalled
     from hafiza.memory import Memory
     from hafiza.models.protocols import Completion, Usage
     from hafiza.session import Session
@@ -39,10 +41,12 @@ _HOMES = {
     "Caller": "sessions.caller",
     "Completion": "models.protocols",
     "Context": "sessions.budget",
+    "Fact": "context.facts.current",
     "Hit": "cache.results",
     "Memory": "memory",
     "Miss": "cache.results",
     "Passage": "stores.protocols.documents",
+    "Recalled": "context.recall.search",
     "Reply": "turn.state",
     "Scope": "stores.protocols.cache",
     "Session": "session",
@@ -59,6 +63,7 @@ __all__ = [
     "Caller",
     "Completion",
     "Context",
+    "Fact",
     "HafizaError",
     "Hit",
     "InvalidInput",
@@ -70,6 +75,7 @@ __all__ = [
     "NotFound",
     "OverBudget",
     "Passage",
+    "Recalled",
     "Reply",
     "SchemaError",
     "Scope",

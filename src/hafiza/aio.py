@@ -13,6 +13,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from hafiza.access.keys import Keys
 from hafiza.cache.cache import Cache
+from hafiza.context.facts.library import Facts
 from hafiza.core.forks import PerProcess
 from hafiza.documents.library import Documents
 from hafiza.errors import InvalidInput
@@ -170,6 +171,12 @@ class AsyncKeys(_Twin[Keys]):
     revoke = _awaited(Keys.revoke)
 
 
+class AsyncFacts(_Twin[Facts]):
+    add = _awaited(Facts.add)
+    list = _awaited(Facts.list)
+    forget = _awaited(Facts.forget)
+
+
 class AsyncCache(_Twin[Cache]):
     lookup = _awaited(Cache.lookup)
     explain = _awaited(Cache.explain)
@@ -195,6 +202,8 @@ class AsyncMemory(_Twin[Memory]):
     """Takes the arguments of `Memory`, which it keeps as `sync`."""
 
     prepare = _awaited(Memory.prepare)
+    recall = _awaited(Memory.recall)
+    catch_up = _awaited(Memory.catch_up)
     take_back = _awaited(Memory.take_back)
     check = _awaited(Memory.check)
     warm_up = _awaited(Memory.warm_up)
@@ -230,6 +239,10 @@ class AsyncMemory(_Twin[Memory]):
     @property
     def cache(self) -> AsyncCache:
         return AsyncCache(self.sync.cache)
+
+    @property
+    def facts(self) -> AsyncFacts:
+        return AsyncFacts(self.sync.facts)
 
     @property
     def documents(self) -> AsyncDocuments:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Never, Self, get_args
 
 from hafiza.access.keys import Keys
-from hafiza.core.limits import checked_name, checked_names
+from hafiza.core.limits import checked_count, checked_name, checked_names, checked_text
 from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, ModelError, SettingsError
 from hafiza.models.protocols import ChatModel, Completion
@@ -16,6 +17,7 @@ from hafiza.services import Services
 from hafiza.session import Session
 from hafiza.sessions.caller import Caller
 from hafiza.sessions.catalog import Sessions
+from hafiza.sessions.notes import without_notes
 from hafiza.sessions.template import Template
 from hafiza.settings import Reach, Reuse, Settings, checked_settings
 from hafiza.stores.protocols.cache import IndexKind
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from hafiza.cache.cache import Cache
+    from hafiza.context.facts.library import Facts
+    from hafiza.context.recall.search import Recalled
     from hafiza.documents.library import Documents
     from hafiza.embedding.embedders import EmbedderSpec
     from hafiza.stores.protocols.responses import ResponseStore
@@ -60,6 +64,7 @@ class Memory:
         shorten: bool = False,
         system: str | None = None,
         recall: Reach = "session",
+        fact_model: ModelSpec | None = None,
         cache: Reuse = "semantic",
         cache_ttl: float | None = None,
         max_entries: int | None = None,
@@ -93,6 +98,10 @@ class Memory:
     @property
     def documents(self) -> Documents:
         return self.services.documents
+
+    @property
+    def facts(self) -> Facts:
+        return self.services.facts
 
     @property
     def store(self) -> Store:
@@ -148,6 +157,22 @@ class Memory:
     def session_for(self, id: str, caller: Caller) -> Session:
         """`session`, with its options in a `Caller`."""
         return Session(self.services, id, caller)
+
+    def recall(self, question: str, caller: Caller, budget: int = 1000) -> list[Recalled]:
+        """The messages of all of a user's sessions that bear on a question, each with its place and time."""
+        checked_name("the caller's user", caller.user)
+        services = self.services
+        found = services.recall_source.messages(
+            services.retrieval(replace(caller, recall="user"), None),
+            checked_text("the question", question),
+            checked_count("budget", budget),
+        )
+        return [replace(one, message=without_notes(one.message)) for one in found]
+
+    def catch_up(self, caller: Caller) -> None:
+        """Have a user's sessions read for facts and indexed in the background, as after an import."""
+        self.services.picker.sweep(caller.tenant, checked_name("the caller's user", caller.user))
+        self.services.recall_source.prepare(caller)
 
     def prepare(
         self,

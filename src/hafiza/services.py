@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from hafiza.context.recall.source import RecallSource
+from hafiza.context.facts.forgetting import Hider
 from hafiza.context.source import ContextSource, Retrieval
 from hafiza.core.background import Background
 from hafiza.embedding.embedders import open_embedder
@@ -22,13 +22,19 @@ from hafiza.sessions.template import Template
 from hafiza.settings import Settings
 from hafiza.stores import open_store
 from hafiza.stores.protocols.sessions import SessionKey
+from hafiza.text.terms import forget_words
 from hafiza.text.tokens import tokenizer_for
 from hafiza.turn.advisors import Advisors
 from hafiza.turn.state import Advisor, Request
 
 if TYPE_CHECKING:
     from hafiza.cache.cache import Cache
+    from hafiza.context.facts.library import Facts
+    from hafiza.context.facts.picker import Picker
+    from hafiza.context.facts.source import FactSource
     from hafiza.context.recall.recall import Recall
+    from hafiza.context.recall.source import RecallSource
+    from hafiza.context.recall.user_sessions import UserSessions
     from hafiza.documents.library import Documents
     from hafiza.documents.search import DocumentSearch
     from hafiza.search.indexer import Indexer
@@ -57,12 +63,12 @@ class Services:
             from hafiza.cache.evidence.judge import open_judge
 
             self.judge = open_judge(settings.judge, settings.judge_calls_per_day, self.chat_model)
+        self.fact_model = None if settings.fact_model is None else self.chat_model(settings.fact_model)
         self.background = Background()
         self.store = open_store(settings.db, hot=settings.hot, replica=settings.replica)
         self.summariser = Summariser(
-            self.store.sessions, self.template, self.background, self.model, settings.parameters
+            self.store.sessions, self.template, self.background, self.model, settings.parameters, self.hider
         )
-        self.recall_source = RecallSource(lambda: self.recall)
         self._next_purge = 0.0
 
     def chat_model(self, spec: object, identity: str | None = None) -> ChatModel:
@@ -95,14 +101,46 @@ class Services:
 
     @cached_property
     def recall(self) -> Recall:
-        from hafiza.context.recall.index import SessionIndexes
+        from hafiza.context.recall.following import Indexes
         from hafiza.context.recall.recall import Recall
 
         sessions = self.store.sessions
-        return Recall(
-            sessions,
-            SessionIndexes(sessions, self.indexer, self.pool, self.background, saves=self.embedder.is_named),
-        )
+        return Recall(sessions, Indexes(sessions, self.indexer, self.pool, self.background))
+
+    @cached_property
+    def user_sessions(self) -> UserSessions:
+        from hafiza.context.recall.user_sessions import UserSessions
+
+        return UserSessions(self.store.sessions)
+
+    @cached_property
+    def recall_source(self) -> RecallSource:
+        from hafiza.context.recall.source import RecallSource
+
+        return RecallSource(self.store, self.user_sessions, lambda: self.recall)
+
+    @cached_property
+    def picker(self) -> Picker:
+        from hafiza.context.facts.picker import Picker
+        from hafiza.context.facts.reviewer import Reviewer
+
+        reviewer = self.fact_model and Reviewer(self.store, self.background, self.fact_model)
+        return Picker(self.store, self.background, reviewer.check if reviewer else None)
+
+    @cached_property
+    def facts(self) -> Facts:
+        from hafiza.context.facts.library import Facts
+
+        return Facts(self.store, self.picker, picks=self.settings.recall == "user", forgot=self._drop_copies)
+
+    @cached_property
+    def fact_source(self) -> FactSource:
+        from hafiza.context.facts.source import FactSource
+
+        return FactSource(self.store, self.user_sessions, self.picker, self.background)
+
+    def hider(self, key: SessionKey) -> Hider:
+        return Hider.of(self.store, key.tenant, key.user)
 
     @cached_property
     def document_search(self) -> DocumentSearch:
@@ -123,12 +161,14 @@ class Services:
         from hafiza.turn.pipeline import Pipeline
         from hafiza.turn.prompting import Prompter
 
-        sources: list[ContextSource] = [self.recall_source]
+        sources: list[ContextSource] = [self.fact_source, self.recall_source]
         if self.store.keeps_documents:
             sources.insert(0, DocumentSource(self.store.documents, lambda: self.document_search))
         return Pipeline(
             self.advisors,
-            Logbook(self.store.sessions, self.template.system, self.appended),
+            Logbook(
+                self.store.sessions, self.template.system, partial(self.appended, by_turn=True), self.hider
+            ),
             Prompter(sources, lambda: self.indexer),
             (lambda: self.cache) if self.store.keeps_cache else None,
             self.template,
@@ -161,8 +201,10 @@ class Services:
             caller, session, History(head[0] if head else None), True, tokenizer, lambda: self.indexer
         )
 
-    def appended(self, caller: Caller, session: SessionKey) -> None:
+    def appended(self, caller: Caller, session: SessionKey, *, by_turn: bool = False) -> None:
         """Called after every write of messages, to start what follows from it."""
+        if caller.recall == "user" and not caller.claimed:
+            self.picker.grew(session, by_turn=by_turn)
         if caller.ttl:
             self.tidy()
 
@@ -174,21 +216,25 @@ class Services:
 
     def erase(self, tenant: str, user: str | None) -> None:
         self.store.erase(tenant, user)
+        self._drop_copies(tenant, user)
+
+    def _drop_copies(self, tenant: str, user: str | None) -> None:
+        """What this process holds of a user, after an erasure or once a fact is forgotten."""
+        for name in vars(self).keys() & {"user_sessions", "picker", "fact_source"}:
+            getattr(self, name).clear()
         if "cache" in vars(self):
             from hafiza.cache.verifier import forget
 
             forget()
         if "pool" in vars(self):
-            from hafiza.text.terms import forget_words
-
             self.pool.erase(tenant, user)
-            forget_words()
+        forget_words()
 
     def close(self, timeout: float | None) -> None:
         self.background.close(timeout)
         self.store.close()
         self.embedder.close()
-        if self.model:
-            self.model.close()
+        for model in filter(None, (self.model, self.fact_model)):
+            model.close()
         if self.judge:
             self.judge.close()

@@ -146,7 +146,7 @@ class Session:
             checked_text("the question", question),
             checked_count("budget", budget),
         )
-        return list(map(without_notes, found))
+        return [without_notes(one.message) for one in found]
 
     def prepare(
         self,

@@ -60,6 +60,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     ] = False
     system: Annotated[str | None, Meta(description="The system prompt, in place of the template's.")] = None
     recall: Annotated[Reach, Meta(description="Where a turn looks for older messages.")] = "session"
+    fact_model: Annotated[Any, Meta(description="A chat model that selects facts, after the rules.")] = None
 
     cache: Annotated[Reuse, Meta(description="Which answers may be reused.")] = "semantic"
     cache_ttl: Annotated[Seconds, Meta(description="Seconds for which an answer may be reused.")] = 86400.0

@@ -36,7 +36,7 @@ def test_recalled_text_is_quoted_in_order_and_repeats_nothing_that_is_shown(open
     session = open_memory(budget=500).session("s")
     session.append(*[user(f"Invoice {number} is paid.") for number in range(100)])
     context = session.context("Which invoice is paid?")
-    (quotation,) = next(part for part in context.parts if part.name == "recalled").messages
+    quotation = context.messages[-3]
     assert quotation["role"] == "user" and quotation["content"].startswith("<<<earlier messages")
     text = "\n".join(message["content"] for message in context.messages)
     assert all(text.count(f"Invoice {number} ") <= 1 for number in range(100))

@@ -16,6 +16,7 @@ from hafiza.errors import HafizaError
 COMMANDS = {
     "chat": ("chat.chat", "Chat with a model that remembers."),
     "sessions": ("sessions.sessions", "List, show and delete conversations."),
+    "facts": ("facts.facts", "List, add and forget what is known about a user."),
     "docs": ("documents.docs", "Add, search and delete the documents that answers draw on."),
     "cache": ("cache.cache", "List, explain, invalidate and count cached answers."),
     "replay": ("replay.replay", "Measure what the cache would have saved on a recorded log."),

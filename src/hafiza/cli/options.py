@@ -60,7 +60,7 @@ def open_memory(settings: Values, *, create: bool = False, models: bool = False)
     path = sqlite_file(checked_settings(settings).db)
     if not create and path and not Path(path).expanduser().exists():
         raise NotFound(f"there is no database at {path}; name yours with --db or HAFIZA_DB")
-    return Memory(**settings if models else {**settings, "model": None, "judge": None})
+    return Memory(**settings if models else {**settings, "model": None, "judge": None, "fact_model": None})
 
 
 def other_tenants(memory: "Memory", tenant: str) -> str:
@@ -80,7 +80,13 @@ def _flag(name: str, shown: bool) -> Callable[[Command], Command]:
     if get_origin(kind) is Literal:
         metavar = "|".join(get_args(kind))
     else:
-        metavar = "JSON" if isinstance(default, dict) else "N" if isinstance(default, int | float) or name == "budget" else "TEXT"
+        metavar = (
+            "JSON"
+            if isinstance(default, dict)
+            else "N"
+            if isinstance(default, int | float) or name == "budget"
+            else "TEXT"
+        )
     return click.option("--" + name.replace("_", "-"), metavar=metavar, help=help, hidden=not shown)
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hafiza.sessions.budget import Plan, Retrieved
 from hafiza.sessions.caller import Caller
@@ -14,6 +14,8 @@ from hafiza.text.tokens import Tokenizer
 
 if TYPE_CHECKING:
     from hafiza.search.indexer import Indexer, Query
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -29,13 +31,17 @@ class Retrieval:
     indexer: Callable[[], Indexer]
     versions: dict[ContextSource, str] = field(default_factory=dict)
     """Of the sources that have something for this turn."""
-    _queries: dict[str, Query] = field(default_factory=dict)
+    _made: dict[Hashable, Any] = field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What is read or worked out once in a turn, however many sources ask."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
     def query(self, text: str) -> Query:
-        """The text as every index searches for it. It is embedded once, however many sources ask."""
-        if text not in self._queries:
-            self._queries[text] = self.indexer().query(text)
-        return self._queries[text]
+        """The text as every index searches for it."""
+        return self.once(text, lambda: self.indexer().query(text))
 
 
 class ContextSource:

@@ -1,10 +1,10 @@
 """Rolling summaries, written in the background. They are views: the log is never changed."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, Protocol
 
 from hafiza.core.background import Background
 from hafiza.core.bounded import BoundedDict
@@ -83,6 +83,16 @@ def batches(log: Iterable[Logged], tokens: int, tokenizer: Tokenizer) -> Iterato
         yield "\n".join(lines), through
 
 
+class Hides(Protocol):
+    """What keeps a user's forgotten facts out of prompts."""
+
+    ids: frozenset[str]
+
+    def messages(self, log: Iterable[Logged]) -> Iterator[Logged]: ...
+
+    def text(self, text: str) -> str: ...
+
+
 class Summariser:
     """Writes with the memory's own model, or else with that of the turn."""
 
@@ -93,8 +103,10 @@ class Summariser:
         background: Background,
         model: ChatModel | None,
         parameters: Mapping[str, Any],
+        hider: Callable[[SessionKey], Hides],
     ) -> None:
         self._store = store
+        self._hider = hider
         self._template = template
         self._background = background
         self._model, self._parameters = model, parameters
@@ -152,7 +164,9 @@ class Summariser:
             return
         previous, text = (history.summary.through, history.summary.text) if history.summary else (0, "")
         end = last_evicted(recent, KEEP * room.tokens)
-        evicted: Iterator[Logged] = takewhile(lambda item: item.seq <= end, pages(self._store, key, previous))
+        hider = self._hider(key)
+        text = hider.text(text)
+        evicted = hider.messages(takewhile(lambda item: item.seq <= end, pages(self._store, key, previous)))
         if history.system and not previous:
             next(evicted, None)  # it stays the system prompt
 
@@ -165,12 +179,12 @@ class Summariser:
         instructions = self._template.summary.replace("{words}", str(limit // _TOKENS_A_WORD))
         size = max(room.budget - limit - tokenizer.count(instructions) - _FRAMING_TOKENS, _LEAST_BATCH_TOKENS)
         for transcript, through in batches(evicted, size, tokenizer):
-            if not self._may_send(session):
+            if not self._may_send(session, hider):
                 return
             material = [fence("summary so far", text)] if text else []
             text = _ask(model, parameters, instructions, [*material, fence("new messages", transcript)])
             if limit < tokenizer.count(text) <= size:
-                if not self._may_send(session):
+                if not self._may_send(session, hider):
                     return
                 text = _ask(
                     model, parameters, instructions, [fence("summary so far, which is too long", text)]
@@ -181,12 +195,16 @@ class Summariser:
                 summary = Summary(
                     through, text, f"{self._template.name}@{self._template.version}", time.time()
                 )
-                if not self._store.save_summary(session, summary, previous):
+                if not self._may_send(session, hider) or not self._store.save_summary(
+                    session, summary, previous
+                ):
                     return
                 previous = through
 
-    def _may_send(self, session: SessionInfo) -> bool:
-        """Not once any process has erased or deleted the session, or taken messages out of it."""
+    def _may_send(self, session: SessionInfo, hider: Hides) -> bool:
+        """Not once any process has removed the session, taken messages out of it, or forgotten a fact."""
+        if self._hider(session.key).ids != hider.ids:
+            return False
         now = None if self._background.closed else self._store.find(session.tenant, session.id)
         return bool(
             now and now.uid == session.uid and now.last_seq - now.size == session.last_seq - session.size

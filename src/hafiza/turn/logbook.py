@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from hafiza.context.facts.forgetting import Hider
 from hafiza.core.forks import PerProcess
 from hafiza.core.json import digest
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, encode, sendable
@@ -26,11 +27,16 @@ _locks = PerProcess(lambda: [threading.Lock() for _ in range(256)])
 
 class Logbook:
     def __init__(
-        self, store: SessionStore, default_system: str, appended: Callable[[Caller, SessionKey], None]
+        self,
+        store: SessionStore,
+        default_system: str,
+        appended: Callable[[Caller, SessionKey], None],
+        hider: Callable[[SessionKey], Hider],
     ) -> None:
         self._store = store
         self._default_system = default_system
         self._appended = appended
+        self._hider = hider
 
     def open(self, request: Request) -> Turn:
         """The turn with what is new in it, and the history that leads up to it."""
@@ -60,6 +66,8 @@ class Logbook:
         new, replaces, again, _ = alignment
         if history is None or replaces is not None:
             history = self._history(request, key, replaces or request.before)
+        if history.recent or history.summary:
+            history = self._hider(key).history(history)
         return Turn(
             request,
             [*new, *steps],

@@ -1,4 +1,4 @@
-"""Keeping a forgotten fact out of prompts, though the log still holds it. No I/O.
+"""Keeping a forgotten fact out of prompts, though the log still holds it.
 
 A sentence that was written before the fact was forgotten is hidden if it mentions the fact: the user's own,
 and replies that repeat it in other words.
@@ -12,14 +12,18 @@ from itertools import tee
 from typing import Any
 
 from hafiza.context.facts.sentences import sentence_spans
-from hafiza.core.json import dumps, loads, to_bytes
+from hafiza.core.json import dumps, from_bytes, loads, to_bytes
 from hafiza.core.messages import INSTRUCTING_ROLES, Message
 from hafiza.sessions.groups import Logged
-from hafiza.sessions.history import History
+from hafiza.sessions.history import History, logged
 from hafiza.stores.protocols.facts import Forgotten
+from hafiza.stores.protocols.sessions import SessionInfo, SessionStore
+from hafiza.stores.protocols.store import Store
 from hafiza.text.terms import terms
 
 GAP = "[…]"
+_LOOK_BACK = 8
+_TEXT_FIELDS = frozenset(["content", "text", "refusal", "reasoning", "reasoning_content", "transcript"])
 # Stands for each hidden character, so that recall's places in a message stay right. It is no character.
 _BLANK = "\uffff"
 _BLANKS = re.compile(f"{_BLANK}+(?:\\s+{_BLANK}+)*")
@@ -35,12 +39,21 @@ def with_gaps(text: str) -> str:
     return _BLANKS.sub(GAP, text) if _BLANK in text else text
 
 
+def message_with_gaps(message: Message) -> Message:
+    body = dumps(message)
+    return loads(to_bytes(with_gaps(from_bytes(body)))) if to_bytes(_BLANK) in body else message
+
+
 class Hider:
     """Hides one user's forgotten facts. It is false if they have none."""
 
     def __init__(self, facts: Sequence[Forgotten] = ()) -> None:
         self._facts = facts
         self.ids = frozenset(fact.id for fact in facts)
+
+    @classmethod
+    def of(cls, store: Store, tenant: str, user: str | None) -> "Hider":
+        return cls(store.facts.forgotten(tenant, user) if user else ())
 
     def __bool__(self) -> bool:
         return bool(self._facts)
@@ -65,6 +78,18 @@ class Hider:
                 raised = []
             hidden = _hidden(item.message, facts, raised, keep_places)
             yield item if hidden == item.message else Logged(item.seq, item.at, hidden)
+
+    def read(
+        self, store: SessionStore, session: SessionInfo, after: int, before: int, limit: int | None = None
+    ) -> list[Logged]:
+        """Messages between two numbers, with their places kept."""
+        key = session.key
+        log = logged(store.read(key, after=after, before=before, limit=limit, as_of=session))
+        if not self._facts:
+            return log
+        # What a reply hides depends on the question that it answers.
+        earlier = logged(store.read(key, before=after + 1, limit=_LOOK_BACK, newest=True))
+        return list(self.messages([*earlier, *log], keep_places=True))[len(earlier) :]
 
     def mentions(self, log: Iterable[Logged]) -> list[int]:
         """The numbers of the messages that have something to hide."""
@@ -112,9 +137,6 @@ def _hidden(message: Message, facts: list[Forgotten], raised: list[Forgotten], k
 
     hidden: Message = hide(message, False)
     return hidden
-
-
-_TEXT_FIELDS = frozenset(["content", "text", "refusal", "reasoning", "reasoning_content", "transcript"])
 
 
 def _blanked(

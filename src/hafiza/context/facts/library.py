@@ -26,7 +26,7 @@ def visible_rows(store: Store, tenant: str, user: str, rights: SessionRights | N
         return []
     rows = [row for row in store.facts.read(tenant, user) if not row.scope.claimed]
     # A process that was picking while another forgot a fact may have saved it again.
-    gone = {fact.id for fact in store.facts.forgotten(tenant, user)} if rows else set()
+    gone = Hider.of(store, tenant, user).ids if rows else ()
     return [row for row in rows if row.fact.id not in gone and (rights is None or rights.opens(row.scope))]
 
 
@@ -34,13 +34,13 @@ class Facts:
     """With `rights`, a call sees only what a key with those rights may."""
 
     def __init__(
-        self, store: Store, picker: Picker, *, picks: bool, changed: Callable[[str, str], None]
+        self, store: Store, picker: Picker, *, picks: bool, forgot: Callable[[str, str], None]
     ) -> None:
-        """`picks`: facts are wanted from every session. `changed` clears what a process keeps of a user."""
+        """`picks`: facts are wanted from every session. `forgot` drops this process's copies."""
         self._store = store
         self._picker = picker
         self._picks = picks
-        self._changed = changed
+        self._forgot = forgot
 
     def add(self, text: str, *, tenant: str = "default", user: str, security: str | None = None) -> Fact:
         """Keep a sentence as a fact, even one that was forgotten. With `security`, only for that scope.
@@ -108,7 +108,7 @@ class Facts:
         else:
             raise NotFound(f"user {user!r} has no fact {id!r}")
         self._drop_views(tenant, user, mark)
-        self._changed(tenant, user)
+        self._forgot(tenant, user)
 
     def _drop_views(self, tenant: str, user: str, mark: Forgotten) -> None:
         """Summaries and index rows of the messages that mention a fact are made again without it."""

@@ -40,37 +40,38 @@ class Picker:
         self._run_began = math.inf
         self._swept: BoundedDict[User, Tally] = BoundedDict(_USERS_REMEMBERED)
 
-    def appended(self, key: SessionKey) -> None:
-        """Messages were added to a session whose facts are wanted."""
-        self._last_append = next(self._notices)
-        self._note(key, self._last_append)
+    def grew(self, key: SessionKey, *, by_turn: bool) -> None:
+        """A turn's messages are shown in the session's next turn, which therefore need not wait for them."""
+        notice = next(self._notices)
+        if not by_turn:
+            self._last_append = notice
+        self._note(key, -notice if by_turn else notice)
 
-    def answered(self, key: SessionKey) -> None:
-        """The same after a turn. The session's next turn shows those messages, so it need not wait."""
-        self._note(key, -next(self._notices))
+    def catch_up(self, tenant: str, user: str, tally: Tally, session: str | None) -> None:
+        """Before a turn, spend a moment on what still waits. The rest is left to the background.
 
-    def catch_up(self, tenant: str, user: str, *, sweep: bool, shown: str | None = None) -> None:
-        """Before facts are read, spend a moment on what still waits. The rest is left to the background.
-
-        With `sweep`, and the first time, that includes what other processes or an import left unread.
+        At a new session, and at a user's first turn in this process, that includes what others left unread.
         """
-        if sweep or self._swept.get((tenant, user)) is None:
-            self.sweep(tenant, user)
-        self._pick_user((tenant, user), time.monotonic() + _STEP_SECONDS, shown)
+        if session is None or self._swept.get((tenant, user)) is None:
+            self.sweep(tenant, user, tally)
+        self._pick_user((tenant, user), time.monotonic() + _STEP_SECONDS, session)
 
     def finish(self, tenant: str, user: str) -> None:
         """Read all that waits for a user, now."""
         self._pick_user((tenant, user), math.inf)
 
-    def sweep(self, tenant: str, user: str) -> None:
+    def sweep(self, tenant: str, user: str, tally: Tally | None = None) -> None:
         """Have all of a user's sessions read in the background, as after an import."""
-        tally = self._store.sessions.tally(tenant, user)
+        tally = tally or self._store.sessions.tally(tenant, user)
         if tally != (before := self._swept.get((tenant, user))):
             for id in self._store.facts.behind(tenant, user, "picked"):
                 self._note(SessionKey(tenant, id, user), next(self._notices))
             self._swept.put((tenant, user), tally)
             if self._picked and before is None:
                 self._picked(tenant, user)
+
+    def clear(self) -> None:
+        self._swept.clear()
 
     def _note(self, key: SessionKey, notice: int) -> None:
         if key.user is not None:
@@ -109,7 +110,7 @@ class Picker:
         wanted = [(id, notice) for id, notice in sessions.copy().items() if id != shown or notice > 0]
         if not wanted:
             return
-        hider = Hider(self._store.facts.forgotten(*user))
+        hider = Hider.of(self._store, *user)
         for id, notice in wanted:
             if not self._pick(user, id, hider, deadline):
                 break

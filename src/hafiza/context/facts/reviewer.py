@@ -77,7 +77,7 @@ class Reviewer:
     def _next_batch(self, tenant: str, user: str) -> _Batch | None:
         """The first that is full, from the oldest session on, or else the largest."""
         store, tokenizer = self._store, tokenizer_for()
-        hider, batches = Hider(store.facts.forgotten(tenant, user)), defaultdict[str | None, _Batch](_Batch)
+        hider, batches = Hider.of(store, tenant, user), defaultdict[str | None, _Batch](_Batch)
         for id in reversed(store.facts.behind(tenant, user, "reviewed")):
             session = store.sessions.find(tenant, id)
             if session is None or session.user != user or session.claimed:
@@ -109,7 +109,7 @@ class Reviewer:
         records = [_record(one, sentence) for one, sentence in sentences]
         ids = [*(fact.id for fact in known), *(fact.id for fact in records)]
         # Read again, since a fact may have been forgotten while the model was at work.
-        forgotten = Hider(self._store.facts.forgotten(tenant, user)).ids
+        forgotten = Hider.of(self._store, tenant, user).ids
         facts = defaultdict[int, list[StoredFact]](list)
         for place, ((one, sentence), fact) in enumerate(zip(sentences, records, strict=True)):
             if fact.id in forgotten:

@@ -13,7 +13,7 @@ from hafiza.sessions.groups import Logged
 from hafiza.text.fold import fold
 from hafiza.text.tokens import tokenizer_for
 
-FACTS = np.dtype(
+CUES = np.dtype(
     [
         ("seq", "<i8"),
         ("at", "<f8"),
@@ -57,7 +57,7 @@ def name_hashes(text: str) -> dict[int, str]:
     return {hashed(word): word for word in _WORD.findall(fold(text))}
 
 
-def facts_of(
+def cues_of(
     item: Logged, speaker: str, pieces: Sequence[str], spans: Sequence[tuple[int, int]]
 ) -> NDArray[np.void]:
     tokenizer, message = tokenizer_for(), item.message
@@ -79,4 +79,4 @@ def facts_of(
         )
         for place, (piece, span) in enumerate(zip(pieces, spans, strict=True))
     ]
-    return np.array(rows, FACTS)
+    return np.array(rows, CUES)

@@ -1,7 +1,9 @@
-"""Time in questions and messages, in English, Arabic and Persian. Dates are Gregorian, in UTC."""
+"""Words of time and Gregorian dates, in English, Arabic and Persian. Days are those of UTC."""
 
 import re
+import time
 from calendar import timegm
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from hafiza.text.fold import fold
@@ -20,6 +22,7 @@ _MONTHS = (
     "november|nov|نوفمبر|تشرين الثاني|نوامبر",
     "december|dec|ديسمبر|كانون الأول|دسامبر",
 )
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for name in fold(names).split("|")}
 _DAY = r"([12]\d|3[01]|0?[1-9])(?:st|nd|rd|th)?"
 _WRITTEN = re.compile(rf"\b(?:{_DAY}(?: of)? ?)?({'|'.join(_NUMBERS)})\b(?:\.? {_DAY}\b)?")
@@ -51,6 +54,16 @@ class Dates(NamedTuple):
     days: list[int]
 
 
+def day_of(seconds: float) -> date:
+    return date(1970, 1, 1) + timedelta(days=seconds // 86400)
+
+
+def dated_label(label: str) -> str:
+    """For a quotation with dates in it, which mean little to a model that does not know today's."""
+    today = day_of(time.time())
+    return f"{label} (today is {_WEEKDAYS[today.weekday()]} {today})"
+
+
 def tells_time(text: str) -> bool:
     return bool(_TIME.search(fold(text)))
 
@@ -67,5 +80,5 @@ def dates_in(question: str, this_year: int) -> Dates:
         (years[0] if years else this_year, _NUMBERS[month], int(before or after or 0))
         for before, month, after in _WRITTEN.findall(text)
     ]
-    days = [timegm((*date, 0, 0, 0)) // 86400 for date in named if date[2]]
+    days = [timegm((*one, 0, 0, 0)) // 86400 for one in named if one[2]]
     return Dates(years, [month for _, month, _ in named], days)

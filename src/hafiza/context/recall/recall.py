@@ -1,164 +1,150 @@
 """Bringing back the older messages that bear on a question."""
 
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+import time
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hafiza.context.recall.index import SessionIndexes
-from hafiza.context.recall.ranking import about_speakers, likelihood, signs_of
+from hafiza.context.facts.forgetting import GAP, message_with_gaps, with_gaps
+from hafiza.context.recall.dates import dated_label, day_of
+from hafiza.context.recall.following import Indexes
+from hafiza.context.recall.ranking import ranked_rows
+from hafiza.context.recall.search import Recalled, Search
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, ROLES, Message, sendable, transcript_text
-from hafiza.search.index import Index, Rows
 from hafiza.search.indexer import Query
-from hafiza.search.ranking import Match, best, chosen, starts
-from hafiza.sessions.budget import Part
+from hafiza.search.ranking import best, starts
+from hafiza.sessions.budget import Part, fitted
 from hafiza.sessions.groups import Logged, groups
-from hafiza.sessions.history import logged
 from hafiza.sessions.template import quoted
-from hafiza.stores.protocols.sessions import SessionInfo, SessionKey, SessionStore
+from hafiza.stores.protocols.sessions import SessionInfo, SessionStore
 from hafiza.text.tokens import Tokenizer
 
-T = TypeVar("T")
-
 LABEL = "earlier messages"
-MOST_SESSIONS = 200
 
 _IS_RESULT = np.isin(ROLES, RESULT_ROLES)
-_INSTRUCTS = np.isin(ROLES, INSTRUCTING_ROLES)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_IS_SHOWN = ~np.isin(ROLES, INSTRUCTING_ROLES)
 _DAY = 86400
 # What a quoted message, a date and the fence add, in tokens.
-_LINE, _DATE, _FENCE = 2, 8, 20
+_LINE, _DATE, _FENCE = 2, 8, 32
 _LEAST_TOKENS = 8
 _SUREST = 2
 # Wanted messages with no more than this many between them are read together.
 _GAP = 6
 
 
-class Source(NamedTuple):
-    """A session, the last message of it that may be recalled, and any later ones that may too."""
-
-    session: SessionInfo
-    through: int
-    also: Sequence[int] = ()
-
-    def shows(self, index: Index) -> NDArray[np.bool_]:
-        seqs = index.facts["seq"]
-        wanted = (seqs <= self.through) | (np.isin(seqs, self.also) if self.also else False)
-        return np.asarray(wanted & index.live & ~_INSTRUCTS[index.facts["role"]])
-
-
 class _Unit(NamedTuple):
-    """A message with its tool results, or with `span` a piece of a message. Units sort as they were said."""
+    """A message with its tool results, or with `span` a piece of a message. `slot` stands for its session."""
 
-    source: int
+    slot: int
     first: int
     span: tuple[int, ...]
     last: int
 
 
 class _Ranked(NamedTuple):
-    """For each piece: its facts, its source, its score, and whether a tool-call group begins at it."""
+    """For each piece: its cues, its session's slot, its score, and whether a tool-call group begins at it."""
 
-    facts: NDArray[np.void]
-    sources: Rows
+    uids: Sequence[int]
+    cues: NDArray[np.void]
+    slots: NDArray[np.int32]
     scores: NDArray[np.float32]
     opens: NDArray[np.bool_]
 
 
+_Runs = dict[_Unit, list[Logged]]
+
+
 class Recall:
-    def __init__(self, store: SessionStore, indexes: SessionIndexes) -> None:
+    def __init__(self, store: SessionStore, indexes: Indexes) -> None:
         self._store = store
         self.indexes = indexes
 
-    def others(self, key: SessionKey, security: str | None) -> list[Source]:
-        """The user's other sessions that this scope may see, oldest first. Without a user there are none."""
-        sessions = self._store.recent(key.tenant, key.user, MOST_SESSIONS, 0) if key.user else []
-        sessions.sort(key=lambda session: session.created)
-        return [
-            Source(one, one.last_seq)
-            for one in sessions
-            if one.id != key.id and one.security in (None, security)
-        ]
-
-    def messages(
-        self, sources: Sequence[Source], query: Query, budget: int, tokenizer: Tokenizer
-    ) -> list[Message]:
+    def messages(self, search: Search, query: Query, budget: int, tokenizer: Tokenizer) -> list[Recalled]:
         """Whole messages within the budget, in the order in which they were said."""
-        if (ranked := self._rank(sources, query)) is None:
+        if (ranked := self._rank(search, query)) is None:
             return []
-        kept: dict[_Unit, list[Message]] = {}
+        kept: _Runs = {}
         room, left = budget, budget
         while room:
-            runs = self._read(sources, _choose(ranked, ranked.opens, ranked.facts["sent"], room, 0))
+            runs = self._read(search, ranked, _choose(ranked, ranked.opens, ranked.cues["sent"], room, 0))
+            runs = {unit: [_shown(item) for item in run] for unit, run in runs.items()}
             found = [(unit, group) for unit, run in runs.items() for group in groups(run, tokenizer)]
             for unit, group in found:
                 if unit not in kept and group.tokens <= left:
                     left -= group.tokens
-                    stored = [item.message for item in runs[unit]]
-                    kept[unit] = stored if list(map(sendable, stored)) == group.messages else group.messages
+                    run = runs[unit]
+                    is_intact = [sendable(item.message) for item in run] == group.messages
+                    kept[unit] = run if is_intact else [run[0]._replace(message=m) for m in group.messages]
             # The index counts with o200k. By another tokenizer its choice may not fit: try a smaller.
             room = room * 2 // 3 if left > budget // 4 and any(unit not in kept for unit, _ in found) else 0
-        return [message for unit in sorted(kept) for message in kept[unit]]
+        return _recalled(search, ranked, _in_order(list(kept), kept), kept)
 
     def quotation(
-        self, sources: Sequence[Source], query: Query, room: int, tokenizer: Tokenizer
-    ) -> tuple[Part, list[tuple[SessionInfo, int]]]:
+        self, search: Search, query: Query, room: int, tokenizer: Tokenizer
+    ) -> tuple[Part, list[Recalled]]:
         """The same as one dated quotation, and the messages in it. Of a very long one it has only pieces."""
-        if room < _FENCE + _DATE + _LEAST_TOKENS or (ranked := self._rank(sources, query)) is None:
+        if room < _FENCE + _DATE + _LEAST_TOKENS or (ranked := self._rank(search, query)) is None:
             return Part("recalled", [], 0), []
-        costs = ranked.facts["tokens"] + _LINE
+        costs = ranked.cues["tokens"] + _LINE
         group = np.cumsum(ranked.opens) - 1
         too_long = (np.bincount(group, costs) > (room - _FENCE - _DATE) // 2)[group]
-        runs = self._read(sources, _choose(ranked, ranked.opens | too_long, costs, room - _FENCE, _DATE))
+        runs = self._read(
+            search, ranked, _choose(ranked, ranked.opens | too_long, costs, room - _FENCE, _DATE)
+        )
         part, units = fitted("recalled", list(runs), lambda kept: _transcript(kept, runs), room, tokenizer)
-        return part, [(sources[unit.source].session, unit.last) for unit in units]
+        return part, _recalled(search, ranked, units, runs)
 
-    def _rank(self, sources: Sequence[Source], query: Query) -> _Ranked | None:
-        indexes = [
-            self.indexes.through(s.session, max((s.through, *s.also)), query.dimension) for s in sources
-        ]
-        visible = [source.shows(index) for source, index in zip(sources, indexes, strict=True)]
-        if not any(rows.any() for rows in visible):
+    def _rank(self, search: Search, query: Query) -> _Ranked | None:
+        session = search.session
+        only = {session.uid: max((search.through, *search.also))} if session else {}
+        index = self.indexes.current(search.target, search.listing, search.hider, query.dimension, only)
+        cues = index.index.facts
+        visible = index.index.live & _IS_SHOWN[cues["role"]]
+        if session and (place := index.places.get(session.uid)):
+            rows = np.flatnonzero(index.slots == place.slot)
+            seqs = cues["seq"][rows]
+            visible[rows[(seqs > search.through) & ~np.isin(seqs, search.also)]] = False
+        if not visible.any() or (found := ranked_rows(query, index, visible, time.time())) is None:
             return None
-        rows = np.concatenate(visible)
-        facts = chosen([index.facts for index in indexes], rows)
-        query, signs = about_speakers(query, facts)
-        match = Match(query, indexes, rows)
-        origin = np.repeat(np.arange(len(sources)), [np.count_nonzero(each) for each in visible])
-        signs |= signs_of(match, facts, origin)
-        if match.is_unrelated and not any(signs[name].any() for name in signs.keys() & {"speaker", "month"}):
-            return None
-        follows = _IS_RESULT[facts["role"]] | (facts["calls"] & np.roll(facts["calls"], 1))
-        opens = starts(origin) | (starts(facts["seq"]) & ~follows)
-        return _Ranked(facts, origin, likelihood(signs), opens)
+        cues, slots, scores = found
+        follows = _IS_RESULT[cues["role"]] | (cues["calls"] & np.roll(cues["calls"], 1))
+        return _Ranked(index.uids, cues, slots, scores, starts(slots) | (starts(cues["seq"]) & ~follows))
 
-    def _read(self, sources: Sequence[Source], units: Sequence[_Unit]) -> dict[_Unit, list[Logged]]:
+    def _read(self, search: Search, ranked: _Ranked, units: Sequence[_Unit]) -> _Runs:
         """The text comes from the log, so a message that has just been removed is not given out."""
         found: dict[tuple[int, int], Logged] = {}
-        for source, first, last in _stretches(units):
-            session = sources[source].session
-            rows = self._store.read(session.key, after=first - 1, before=last + 1, as_of=session)
-            found |= {(source, item.seq): item for item in logged(rows)}
+        for slot, first, last in _stretches(units):
+            log = search.hider.read(self._store, _session(search, ranked, slot), first - 1, last + 1)
+            found |= {(slot, item.seq): item for item in log}
         return {
             unit: [
-                found[unit.source, seq]
-                for seq in range(unit.first, unit.last + 1)
-                if (unit.source, seq) in found
+                found[unit.slot, seq] for seq in range(unit.first, unit.last + 1) if (unit.slot, seq) in found
             ]
             for unit in units
-            if (unit.source, unit.first) in found
+            if (unit.slot, unit.first) in found
         }
+
+
+def _session(search: Search, ranked: _Ranked, slot: int) -> SessionInfo:
+    return search.listing[ranked.uids[slot]]
+
+
+def _shown(item: Logged) -> Logged:
+    return item._replace(message=message_with_gaps(item.message))
+
+
+def _recalled(search: Search, ranked: _Ranked, units: Sequence[_Unit], runs: _Runs) -> list[Recalled]:
+    return [Recalled(_session(search, ranked, unit.slot).id, *item) for unit in units for item in runs[unit]]
 
 
 def _choose(
     ranked: _Ranked, opens: NDArray[np.bool_], costs: NDArray[np.int32], room: int, per_day: int
 ) -> list[_Unit]:
     """The best units that fit, best first. A unit runs from one place where `opens` is set to the next."""
-    facts, firsts = ranked.facts, np.flatnonzero(opens)
+    cues, firsts = ranked.cues, np.flatnonzero(opens)
     sizes = np.add.reduceat(costs, firsts)
     scores = np.where(sizes <= room, np.maximum.reduceat(ranked.scores, firsts), -np.inf)
     # Scores are log odds. The likeliest go in whatever they cost, and the rest by their odds per token.
@@ -170,51 +156,47 @@ def _choose(
     whole = ranked.opens[rows] & np.append(ranked.opens, True)[ends]
     units, days = [], set()
     for row, end, size, is_whole, day in zip(
-        *(column.tolist() for column in (rows, ends, sizes[top], whole, facts["at"][rows] // _DAY)),
+        *(column.tolist() for column in (rows, ends, sizes[top], whole, cues["at"][rows] // _DAY)),
         strict=True,
     ):
         if (cost := size + per_day * (day not in days)) <= room:
             room -= cost
             days.add(day)
-            seq, _, start, stop = facts[row].item()[:4]
+            seq, _, start, stop = cues[row].item()[:4]
             span = () if is_whole else (start, stop)
-            units.append(_Unit(int(ranked.sources[row]), seq, span, int(facts["seq"][end - 1])))
+            units.append(_Unit(int(ranked.slots[row]), seq, span, int(cues["seq"][end - 1])))
     return units
 
 
 def _stretches(units: Sequence[_Unit]) -> Iterator[tuple[int, int, int]]:
-    for source, members in groupby(sorted(units), key=lambda unit: unit.source):
+    for slot, members in groupby(sorted(units), key=lambda unit: unit.slot):
         head, *rest = members
         first, last = head.first, head.last
         for unit in rest:
             if unit.first > last + _GAP:
-                yield source, first, last
+                yield slot, first, last
                 first = unit.first
             last = unit.last
-        yield source, first, last
+        yield slot, first, last
 
 
-def _transcript(units: Sequence[_Unit], runs: dict[_Unit, list[Logged]]) -> Message:
-    lines, day = [], None
+def _in_order(units: Sequence[_Unit], runs: _Runs) -> list[_Unit]:
+    """Sessions by the first of their messages here, and the messages of each as they were said."""
+    began: dict[int, float] = {}
     for unit in sorted(units):
+        began.setdefault(unit.slot, runs[unit][0].at)
+    return sorted(units, key=lambda unit: (began[unit.slot], unit))
+
+
+def _transcript(units: Sequence[_Unit], runs: _Runs) -> Message:
+    lines, day = [], None
+    for unit in _in_order(units, runs):
         for item in runs[unit]:
             if day != (day := item.at // _DAY):
-                lines.append(f"[{(_EPOCH + timedelta(days=day)).date()}]")
+                lines.append(f"[{day_of(item.at)}]")
             text = transcript_text(item.message)
             if unit.span:
                 start, end = unit.span
-                text = "[…] " * bool(start) + text[start:end] + " […]" * bool(text[end:].strip())
-            lines.append(f"{item.message.get('name') or item.message['role']}: {text}")
-    return quoted(LABEL, "\n".join(lines))
-
-
-def fitted(
-    name: str, items: list[T], render: Callable[[list[T]], Message], room: int, tokenizer: Tokenizer
-) -> tuple[Part, list[T]]:
-    """One message of as many items as fit, by its real count. The last are dropped first."""
-    while items:
-        message = render(items)
-        if (tokens := tokenizer.message(message)) <= room:
-            return Part(name, [message], tokens), items
-        items = items[: min(len(items) - 1, max(len(items) * room // tokens, 1))]
-    return Part(name, [], 0), []
+                text = f"{GAP} " * bool(start) + text[start:end] + f" {GAP}" * bool(text[end:].strip())
+            lines.append(f"{item.message.get('name') or item.message['role']}: {with_gaps(text)}")
+    return quoted(dated_label(LABEL), "\n".join(lines))

@@ -3,65 +3,109 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
+from hafiza.context.facts.forgetting import Hider
+from hafiza.context.recall.search import Recalled, Search, Target, is_worth_searching
+from hafiza.context.recall.user_sessions import Listing, UserSessions, Viewer
 from hafiza.context.source import ContextSource, Retrieval
-from hafiza.core.messages import Message, text_of
+from hafiza.core.messages import text_of
 from hafiza.sessions.budget import Plan, Retrieved
+from hafiza.sessions.caller import Caller
 from hafiza.sessions.groups import total
 from hafiza.stores.protocols.sessions import SessionInfo
+from hafiza.stores.protocols.store import Store
 
 if TYPE_CHECKING:
-    from hafiza.context.recall.recall import Recall, Source
+    from hafiza.context.recall.recall import Recall
 
 
 class RecallSource(ContextSource):
-    def __init__(self, recall: Callable[[], Recall]) -> None:
+    def __init__(self, store: Store, sessions: UserSessions, recall: Callable[[], Recall]) -> None:
+        self._store = store
+        self._sessions = sessions
         self._recall = recall
 
     def version(self, retrieval: Retrieval) -> str | None:
-        caller = retrieval.caller
-        return "other sessions" if retrieval.remembers and caller.recall == "user" and caller.user else None
+        return "other sessions" if retrieval.remembers and self._others(retrieval) else None
 
     def retrieve(self, retrieval: Retrieval, plan: Plan, room: int) -> Retrieved | None:
         if not retrieval.remembers or retrieval.caller.recall == "off":
             return None
-        history, found = retrieval.history, None
-        sources = self._other_sessions(retrieval)
+        history, others, found = retrieval.history, self._others(retrieval), None
         # What is hidden only to make room for passages comes back as it is, if they left that room.
         all_fits = history.is_whole and total(plan.earlier) <= total(plan.recent) + room
-        if plan.hides and history.session and (sources or not all_fits):
-            sources.append(_unshown(history.session, plan, history.end))
-        if sources and plan.question.strip():
+        if (others or (history.session and plan.hides and not all_fits)) and is_worth_searching(
+            plan.question
+        ):
+            search = self._search(retrieval)
+            if plan.hides:  # all before the recent messages, and those of them that are cut short
+                cut = [seq for one in plan.recent if one.shortened for seq in range(one.first, one.last + 1)]
+                search = search._replace(
+                    through=min(plan.oldest_shown or history.end, history.end) - 1, also=cut
+                )
             query = retrieval.query(plan.question)
-            part, messages = self._recall().quotation(sources, query, room, retrieval.tokenizer)
-            seqs = frozenset(seq for of, seq in messages if of is history.session)
-            found = Retrieved(part, seqs, said=[text_of(message) for message in part.messages])
+            part, quoted = self._recall().quotation(search, query, room, retrieval.tokenizer)
+            own = history.session and history.session.id
+            said = [text_of(one.message) for one in quoted if one.message["role"] != "assistant"]
+            found = Retrieved(part, frozenset(one.seq for one in quoted if one.session == own), said=said)
         # From half full, so that the turn which first needs the index finds it made.
-        if history.session and (plan.hides or 2 * plan.spare < plan.room):
-            self._recall().indexes.prepare(history.session)
+        if (history.session and (others or plan.hides or 2 * plan.spare < plan.room)) or (
+            others and not found
+        ):
+            self._recall().indexes.prepare(self._target(retrieval))
         return found
 
-    def messages(self, retrieval: Retrieval, question: str, budget: int) -> list[Message]:
-        """What `Session.recall` returns."""
-        from hafiza.context.recall.recall import Source
-
-        sources = self._other_sessions(retrieval)
-        if session := retrieval.history.session:
-            sources.append(Source(session, session.last_seq))
-        if not sources:
+    def messages(self, retrieval: Retrieval, question: str, budget: int) -> list[Recalled]:
+        """What `Session.recall` and `Memory.recall` return."""
+        session = retrieval.history.session
+        if not (session or self._others(retrieval)) or not is_worth_searching(question):
             return []
-        return self._recall().messages(sources, retrieval.query(question), budget, retrieval.tokenizer)
+        search = self._search(retrieval)._replace(through=session.last_seq if session else 0)
+        return self._recall().messages(search, retrieval.query(question), budget, retrieval.tokenizer)
 
-    def _other_sessions(self, retrieval: Retrieval) -> list[Source]:
-        if retrieval.session is None or not self.version(retrieval):
-            return []
-        return self._recall().others(retrieval.session, retrieval.caller.security)
+    def prepare(self, caller: Caller) -> None:
+        """Index a user's sessions in the background, as after an import."""
+        self._recall().indexes.prepare(self._user_target(caller))
 
+    def _others(self, retrieval: Retrieval) -> Listing:
+        """The sessions that the caller may draw on, if there is any besides the one at hand."""
+        caller, session = retrieval.caller, retrieval.history.session
+        if caller.recall != "user" or caller.user is None:
+            return {}
+        listing = self._sessions.at_turn(retrieval).seen_by(Viewer.of(caller))
+        return listing if len(listing) > (session is not None and session.uid in listing) else {}
 
-def _unshown(session: SessionInfo, plan: Plan, end: int) -> Source:
-    """All before the recent messages, and those of them that the prompt has cut short."""
-    from hafiza.context.recall.recall import Source
+    def _search(self, retrieval: Retrieval) -> Search:
+        session, listing = retrieval.history.session, self._others(retrieval)
+        if session and session.uid not in listing:
+            listing = {**listing, session.uid: session}
+        return Search(self._target(retrieval), listing, self._hider(retrieval.caller), session)
 
-    also = [seq for group in plan.recent if group.shortened for seq in range(group.first, group.last + 1)]
-    return Source(session, min(plan.oldest_shown or end, end) - 1, also)
+    def _target(self, retrieval: Retrieval) -> Target:
+        from hafiza.search.pool import Key
+
+        caller, session = retrieval.caller, retrieval.history.session
+        if session is None or self._others(retrieval):
+            return self._user_target(caller)
+        key = Key(session.tenant, session.user, "session", session.uid)
+        return Target(key, partial(self._alone, session), partial(self._hider, caller))
+
+    def _user_target(self, caller: Caller) -> Target:
+        """Each scope has an index of its own, so that nothing which a caller cannot see sways a score."""
+        from hafiza.search.pool import Key
+
+        tenant, user, viewer = caller.tenant, caller.user or "", Viewer.of(caller)
+        return Target(
+            Key(tenant, user, f"sessions {viewer}", 0),
+            lambda: self._sessions.of(tenant, user).seen_by(viewer),
+            partial(self._hider, caller),
+        )
+
+    def _alone(self, session: SessionInfo) -> Listing:
+        now = self._store.sessions.find(session.tenant, session.id)
+        return {now.uid: now} if now and now.uid == session.uid else {}
+
+    def _hider(self, caller: Caller) -> Hider:
+        return Hider.of(self._store, caller.tenant, caller.user)

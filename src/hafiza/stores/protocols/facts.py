@@ -81,6 +81,9 @@ class FactStore(Protocol):
     def read(self, tenant: str, user: str) -> list[FactRow]:
         """The facts of every scope, superseded ones too, in no order."""
 
+    def stamp(self, tenant: str, user: str) -> object:
+        """Changes when a fact is kept or removed. None on a store for which that costs as much as `read`."""
+
     def forgotten(self, tenant: str, user: str) -> list[Forgotten]: ...
 
     def users(self, tenant: str) -> list[str]:

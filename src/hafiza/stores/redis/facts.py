@@ -111,6 +111,9 @@ class RedisFacts:
             self._client.call(lambda redis: redis.hdel(name, *ended))
         return rows
 
+    def stamp(self, tenant: str, user: str) -> None:
+        return None
+
     def forgotten(self, tenant: str, user: str) -> list[Forgotten]:
         found = self._client.run(_STARTING_WITH, (_user_hash(tenant, user),), "^x")
         return [decoded_forgotten(body) for _, body in found]

@@ -1,5 +1,6 @@
 """Facts about users in SQL."""
 
+import secrets
 import time
 from collections.abc import Sequence
 
@@ -50,6 +51,7 @@ _READ = (
     .select_from(facts.outerjoin(sessions, _s.id == _f.session_id))
     .where(_of_user(facts), SESSION_IS_LIVE)
 )
+_STAMP = select(func.count(), func.sum(_f.mark)).where(_of_user(facts))
 _FORGOTTEN = select(forgotten_facts.c.body).where(_of_user(forgotten_facts))
 _USERS = union(
     select(_f.user_id).where(_f.tenant == bindparam("in_tenant"), _f.session_id.is_(None)),
@@ -92,6 +94,9 @@ class SqlFacts:
             FactRow(decoded_fact(body), session, SessionScope(security, bool(bound), bool(claimed)))
             for body, session, security, bound, claimed in rows
         ]
+
+    def stamp(self, tenant: str, user: str) -> object:
+        return tuple(self._database.rows(_STAMP, in_tenant=tenant, owner=user)[0])
 
     def forgotten(self, tenant: str, user: str) -> list[Forgotten]:
         rows = self._database.rows(_FORGOTTEN, in_tenant=tenant, owner=user)
@@ -170,5 +175,6 @@ def _row(
         "session_id": uid,
         "seq": fact.seq,
         "security": security,
+        "mark": secrets.randbits(32),
         "body": encoded(fact),
     }

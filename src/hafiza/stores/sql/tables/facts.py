@@ -16,9 +16,11 @@ facts = Table(
     Column("session_id", BigInteger),
     Column("seq", BigInteger),
     Column("security", Name),
+    # A random number. Their sum over a user shows at little cost whether any fact has changed.
+    required("mark", BigInteger),
     required("body", LargeBinary),
     ForeignKeyConstraint(["session_id", "seq"], [messages.c.session_id, messages.c.seq], ondelete="CASCADE"),
-    Index("hafiza_facts_user", "tenant", "user_id"),
+    Index("hafiza_facts_user", "tenant", "user_id", "mark"),
     Index("hafiza_facts_message", "session_id", "seq"),
 )
 

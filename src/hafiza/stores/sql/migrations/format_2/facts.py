@@ -27,9 +27,10 @@ _facts = Table(
     Column("session_id", BigInteger),
     Column("seq", BigInteger),
     Column("security", Name),
+    Column("mark", BigInteger, nullable=False),
     Column("body", LargeBinary, nullable=False),
     ForeignKeyConstraint(["session_id", "seq"], [messages.c.session_id, messages.c.seq], ondelete="CASCADE"),
-    Index("hafiza_facts_user", "tenant", "user_id"),
+    Index("hafiza_facts_user", "tenant", "user_id", "mark"),
     Index("hafiza_facts_message", "session_id", "seq"),
 )
 _forgotten_facts = Table(
