@@ -4,6 +4,7 @@ import numpy as np
 import psycopg
 
 import hafiza
+from hafiza.core.json import digest
 
 
 def topical(count, width, seed):
@@ -22,7 +23,7 @@ class Crowd:
         first = memory.cache.store(
             "Question", "Answer", hafiza.Scope(tenant=tenant, model="m"), cache="exact"
         )
-        self.partition = memory.cache.entries(tenant=tenant, id=first)[0].partition
+        self.partition = digest("the space of", tenant)
         with psycopg.connect(memory.settings.db) as connection, connection.cursor() as cursor:
             cursor.execute("CREATE TEMP TABLE given (n int, v real[])")
             with cursor.copy("COPY given FROM STDIN (FORMAT BINARY)") as copy:
@@ -32,6 +33,8 @@ class Crowd:
             changed = {
                 "id": "tenant || ' ' || n",
                 "key_hash": "md5(tenant || n)",
+                "space_hash": f"'{self.partition}'",
+                "words_hash": "NULL",
                 "ordinal": "ordinal + n + 1",
                 "dimensions": "cardinality(v)",
                 "embedding": "v::vector",

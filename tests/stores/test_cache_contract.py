@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import hafiza
@@ -11,6 +10,7 @@ from tests import fakes
 
 SCOPE = hafiza.Scope(tenant="acme", model="m", security="public", application="help", domain="billing")
 QUESTION, POLITE = "How do I reset my password?", "how do i reset my password, please"
+MISSPELT = "How do I reset my pasword?"
 ANSWER = "Use the link on the sign-in page."
 
 
@@ -39,7 +39,7 @@ def test_an_entry_records_its_scope_and_provenance(cache):
     id = cache.store(QUESTION, answer, SCOPE, ttl=50, sources=["faq.md"], tags=["t"], user="u1")
     hit = cache.lookup(POLITE, SCOPE)
     assert (hit.id, hit.answer, hit.sources) == (id, answer, ["faq.md"])
-    assert 0.5 < hit.similarity < 1
+    assert hit.similarity == 1
     cache.feedback(id, tenant="acme", right=True)
     (entry,) = cache.entries(tenant="acme")
     assert (entry.scope, entry.question, entry.user, entry.tags) == (SCOPE, QUESTION, "u1", ["t"])
@@ -62,13 +62,19 @@ def test_without_a_security_scope_each_user_has_their_own(cache):
     assert served(cache, replace(SCOPE, security="u1")) == NEITHER
 
 
-def test_another_embedder_or_dimension_never_meets_the_old_vectors(cache, open_memory, sql_settings):
+def test_another_embedder_finds_answers_by_text_and_words_and_leaves_the_vectors_alone(
+    cache, open_memory, sql_settings
+):
     cache.store(QUESTION, ANSWER, SCOPE)
-    assert served(open_memory(**sql_settings, embedder_id="other").cache) == NEITHER
+    other = open_memory(**sql_settings, embedder_id="other")
+    assert served(other.cache) == BOTH
+    assert not other.cache.lookup(MISSPELT, SCOPE)
+    other.drain()
+    assert cache.lookup(MISSPELT, SCOPE)
     narrower = open_memory(**sql_settings, embedder=lambda texts: fakes.embed(texts)[:, :48]).cache
     narrower.store("Where is my invoice?", "Under Billing.", SCOPE)
-    assert narrower.lookup(POLITE, SCOPE).rule != "error"
-    assert served(narrower) == ["exact", None]
+    assert narrower.lookup(MISSPELT, SCOPE).rule != "error"
+    assert served(narrower) == BOTH
     assert served(cache) == BOTH
 
 
@@ -119,16 +125,16 @@ def test_a_hit_does_not_renew_and_purge_removes_what_expired(memory, cache):
 
 def test_dead_and_foreign_entries_cannot_crowd_out_a_live_one(open_memory, sql_settings):
     def embed(texts):
-        return np.array([[1, 0.5 if text == QUESTION else 0] for text in texts])
+        return fakes.embed([MISSPELT if text.startswith("Filler") else text for text in texts])
 
     cache = open_memory(**sql_settings, embedder=embed).cache
     cache.store(QUESTION, ANSWER, SCOPE)
     for number in range(30):
         cache.store(f"Filler {number}", "x", SCOPE, tags=["filler"])
         cache.store(f"Filler {number}", "x", replace(SCOPE, tenant="other"))
-    cache.lookup(POLITE, SCOPE)
+    cache.lookup(MISSPELT, SCOPE)
     cache.invalidate(tenant="acme", tag="filler")
-    assert served(cache) == BOTH
+    assert cache.lookup(MISSPELT, SCOPE)
 
 
 def test_each_tenant_keeps_its_newest_entries(open_memory, sql_settings):
@@ -153,16 +159,16 @@ def test_wrong_feedback_withdraws_the_answer_and_stays_in_its_tenant(cache):
 
 @pytest.mark.parametrize("ending", ["delete", "remove_last_turn", "expire"])
 def test_an_answer_ends_with_the_session_or_turn_that_it_came_from(memory, ending):
-    origin = memory.session("origin")
+    origin = memory.session("origin", user="u1")
     origin.chat(QUESTION)
-    assert memory.session("before").chat(POLITE).source == "semantic"
+    assert memory.session("before", user="u1").chat(POLITE).source == "semantic"
     if ending == "expire":
-        memory.session("origin", ttl=0.01).append(fakes.user("bye"))
+        memory.session("origin", user="u1", ttl=0.01).append(fakes.user("bye"))
         time.sleep(0.03)
     else:
         getattr(origin, ending)()
-    assert memory.session("after").prepare(QUESTION).hit is None
-    assert memory.session("after").prepare(POLITE).hit is None
+    assert memory.session("after", user="u1").prepare(QUESTION).hit is None
+    assert memory.session("after", user="u1").prepare(POLITE).hit is None
 
 
 def test_counters_and_audit_rows_add_up_across_instances(cache, open_memory, sql_settings):

@@ -1,21 +1,28 @@
-"""`memory.cache`: the short driver that does the I/O for the cache's decisions."""
+"""`memory.cache`: it checks the arguments, and hands each call to the file that does the job."""
 
 from __future__ import annotations
 
-import secrets
-import time
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
+from hafiza.cache import approved as approvals
 from hafiza.cache import policy
+from hafiza.cache.approved import Approved
+from hafiza.cache.matching import Lookup
+from hafiza.cache.parts import CacheParts, new_id
 from hafiza.cache.policy import Query
-from hafiza.cache.results import Candidate, Explanation, Hit, Miss, checked_miss, hit_on
-from hafiza.cache.stats import Stats, Tally, Trace, summed
+from hafiza.cache.recording import ShadowComparisons, record_lookup, record_near_miss, record_shared_call
+from hafiza.cache.results import Explanation, Hit, Miss, checked_miss
+from hafiza.cache.stats import Stats, summed
+from hafiza.cache.upgrade import read_old_answers
 from hafiza.core.background import Background, log
 from hafiza.core.bounded import BoundedDict
+from hafiza.core.json import check_json, digest
 from hafiza.core.limits import (
     MAX_COUNT,
     MAX_LABELS,
@@ -24,50 +31,42 @@ from hafiza.core.limits import (
     checked_names,
     checked_seconds,
 )
-from hafiza.embedding.protocol import Embedder
-from hafiza.errors import InvalidInput, LimitExceeded, ModelError, NotFound, StoreError
+from hafiza.embedding.checked import CheckedEmbedder
+from hafiza.errors import InvalidInput, LimitExceeded, NotFound, StoreError
+from hafiza.protocols.completion import Usage
 from hafiza.settings import Reuse, Settings
-from hafiza.stores.protocols.cache import CacheStore, Decision, Entry, Scope
+from hafiza.stores.protocols.cache import FOREVER, CacheStore, Decision, DecisionFilter, Entry, Scope
 from hafiza.stores.protocols.sessions import Appended
-from hafiza.text.tokens import tokenizer_for
+from hafiza.text.fold import fold_for_search
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
     from hafiza.cache.evidence.judge import Judge
-    from hafiza.cache.evidence.learner import Learner
     from hafiza.cache.evidence.personal import Personal
-    from hafiza.cache.matching import Matcher
-    from hafiza.protocols.completion import Usage
+    from hafiza.stores.protocols.evidence import Group
 
-_RECENT_DECISIONS = 5000
-_SELECTORS = ("id", "source", "tag", "user", *policy.SCOPE_FIELDS[1:])
-_NO_EXACT_ANSWER = {
-    "absent": "this question has not been answered in this scope",
-    "expired": "the answer to this question has expired",
-    "invalidated": "the answer to this question was invalidated",
-}
+__all__ = ["SELECTORS", "Cache", "new_id"]
+
+SELECTORS = ("id", "text", "source", "tag", "user", *policy.SCOPE_FIELDS[1:])
+_OFF = Miss("off", "reuse is turned off here")
 
 
 class Cache:
+    """Every call raises `InvalidInput` for a bad argument, and all but `lookup` may raise `StoreError`."""
+
     def __init__(
         self,
         store: CacheStore,
-        embedder: Embedder,
+        embedder: CheckedEmbedder,
         settings: Settings,
         background: Background,
         tidy: Callable[[], None],
         judge: Judge | None,
     ) -> None:
+        self._parts = CacheParts(store, embedder, settings, background, judge)
         self._store = store
-        self._embedder = embedder
-        self._settings = settings
-        self._background = background
         self._tidy = tidy
-        self._judge = judge
-        self._tally = Tally(store, background)
-        # So that a `store` without `miss=` still knows when its answer began, and need not embed again.
+        self._shadow = ShadowComparisons(self._parts)
+        # So that a `store` without `miss=` still knows when its answer began.
         self._open_misses: BoundedDict[str, Miss] = BoundedDict(1024)
 
     def lookup(
@@ -88,37 +87,54 @@ class Cache:
         own: object = None,
         embed: bool = True,
         approved: bool = True,
+        hurry: bool = False,
     ) -> Hit | Miss:
-        """`context` is any JSON that shapes the answer. `session` only labels the audit row.
+        """Find an answer. If the store or the embedder fails, the result is a `Miss`.
 
-        With `refresh` the result is always a `Miss`, for an answer that replaces the stored one.
+        `context` is any JSON that shapes the answer, and `parts` a hash for each named part of it, so that a
+        miss can say which differed. `session` only labels the decision. `asker` tells askers apart as `user`
+        does. With `refresh` the result is always a `Miss`, and with `only_if_cached` never a check or audit.
+
+        Under `personal`, `context` is the shared part alone, and `own` the whole. `embed=False` matches by
+        text and words only, and `approved=False` passes over approved answers. With `hurry`, a miss that is
+        sure does not wait for its embedding, and so names no near question.
         """
         checked_names(session=session)
-        if personal is not None:
-            context, cache = own, "off" if own is None else cache
-        query, trace = self._query(question, scope, context, user, cache, asker), Trace()
+        if max_age is not None and not (isinstance(max_age, int | float) and 0 <= max_age < math.inf):
+            raise InvalidInput(f"max_age must be a number of seconds, not {max_age!r:.40}")
+        try:
+            query, whole = self._queries(question, scope, context, user, asker, cache, personal, own)
+        except StoreError as error:
+            log.warning("a cache lookup failed: %s", error)
+            return Miss("error", f"the lookup failed: {error}")
         if query.reuse == "off":
-            return Miss("off", "reuse is turned off here")
-        with trace.timed("total"):
-            result = self._search(query, trace, refresh=refresh)
-        if isinstance(result, Miss) and result.key:
-            # Without its reason, which may quote someone who is erased later.
-            self._open_misses.put(result.key, replace(result, reason=""))
-        self._tally.lookup(query, session, result, trace)
-        return result
+            return _OFF
+        lookup = Lookup(self._parts, query, whole, personal, _named_parts(parts, context), refresh, max_age)
+        lookup.embed, lookup.approved, lookup.hurry = embed, approved, hurry
+        lookup.may_hold_back = not only_if_cached
+        with lookup.trace.timed("total"):
+            result = lookup.result()
+        decision = record_lookup(lookup, session, result)
+        if isinstance(result, Hit):
+            return result
+        if result.deferred:
+            self._parts.vectors.defer(lambda: record_near_miss(lookup, decision))
+        # Without any text, which may be that of someone who is erased later.
+        self._open_misses.put((whole or query).key, replace(result, reason=""))
+        return replace(result, nearest=lookup.trace.decisive, decision=decision)
 
     def explain(
         self, question: str, scope: Scope, *, context: object = None, user: str | None = None
     ) -> Explanation:
-        """What `lookup` would return, with each candidate. It is not counted."""
-        return self._explained(self._query(question, scope, context, user, "semantic"))
+        """What `lookup` would return, with each candidate. It is not counted, and is never a check."""
+        query, _ = self._queries(question, scope, context, user, None, "semantic", None, None)
+        return self._explained(query, _named_parts(None, context))
 
     def explain_beside(self, question: str, entry: Entry) -> Explanation:
         """`explain` in the scope and context of a stored entry, as `entries` lists them."""
-        comparable = entry.embedder == self._embedder.identity
-        query = self._query(question, entry.scope, None, entry.user, "semantic" if comparable else "exact")
+        query, _ = self._queries(question, entry.scope, None, entry.user, None, "semantic", None, None)
         key = policy.key_of(entry.partition, question)
-        return self._explained(replace(query, partition=entry.partition, key=key))
+        return self._explained(replace(query, partition=entry.partition, key=key), None)
 
     def store(
         self,
@@ -134,221 +150,302 @@ class Cache:
         miss: Miss | str | None = None,
         cache: Reuse = "semantic",
         tokens: int | None = None,
+        usage: Usage | None = None,
+        fields: Mapping[str, Any] | None = None,
+        supplied: str = "",
         origin: tuple[str, Appended] | None = None,
         asker: str | None = None,
         parts: Mapping[str, str] | None = None,
         personal: Personal | None = None,
         own: object = None,
         embed: bool = True,
-        fields: Mapping[str, Any] | None = None,
-        usage: Usage | None = None,
-        supplied: str = "",
     ) -> str | None:
         """Keep an answer and return its id, or None if it must not be reused.
 
-        `tokens` is what the answer cost. `origin` is for a turn: the id that its log names, and where.
+        `tokens` or `usage` is what the answer cost. `fields` is JSON for a hit to give back: citations.
+        `supplied` is the prompt's text beside the question: a figure that stands there is not a live one.
+        `origin` is for a turn: the id that its log names, and where. The rest are as in `lookup`.
         """
-        if personal is not None:
-            context, cache = own, "off" if own is None else cache
-        query = self._query(question, scope, context, user, cache, asker)
-        tokens = usage.total_tokens if usage else tokens
-        if not isinstance(answer, str):
-            raise InvalidInput(f"an answer must be a string, not a {type(answer).__name__}")
-        lifetime = query.ttl if ttl is None else checked_seconds("ttl", ttl)
-        sources, tags = _checked_labels("sources", sources), _checked_labels("tags", tags)
-        miss = checked_miss(miss)
-        remembered = self._open_misses.pop(query.key)
-        miss = remembered if miss is None else miss
-        if query.reuse == "off" or fields or policy.unfit_to_keep(question, answer, supplied):
-            return None
-        count, now = tokenizer_for(scope.model).count, time.time()
-        entry = Entry(
-            id=origin[0] if origin else new_id(),
-            key=query.key,
-            partition=query.partition,
-            scope=scope,
-            embedder=self._embedder.identity,
-            user=user,
-            question=question,
-            answer=answer,
-            sources=sources,
-            tags=tags,
-            tokens=count(question) + count(answer) if tokens is None else checked_count("tokens", tokens),
-            created=now,
-            expires=now + lifetime,
+        from hafiza.cache.keeping import FreshAnswer
+
+        query, whole = self._queries(question, scope, context, user, asker, cache, personal, own)
+        for what, text in (("an answer", answer), ("supplied", supplied)):
+            if not isinstance(text, str):
+                raise InvalidInput(f"{what} must be a string, not a {type(text).__name__}")
+        if not isinstance(fields, dict | None) or not isinstance(usage, Usage | None):
+            raise InvalidInput("fields must be a dict, and usage a hafiza.Usage")
+        check_json(fields, "fields")
+        fresh = FreshAnswer(
+            self._parts,
+            query,
+            whole,
+            answer,
+            checked_miss(miss),
+            personal=personal,
+            context_parts=_named_parts(parts, context),
+            embed=embed,
+            ttl=None if ttl is None else checked_seconds("ttl", ttl),
+            sources=_checked_labels("sources", sources),
+            tags=_checked_labels("tags", tags),
+            fields=fields,
+            usage=usage,
+            tokens=None if tokens is None else checked_count("tokens", tokens),
+            supplied=supplied,
         )
-        epoch = (self._store.exact(scope.tenant, query.key) if miss is None else miss).epoch
-        vector = self._vector_to_keep(query, miss)
-        if not self._store.add(
-            entry, vector, epoch=epoch, origin=origin[1] if origin else None, keep=self._settings.max_entries
-        ):
+        remembered = self._open_misses.pop((whole or query).key)
+        fresh.miss = remembered if fresh.miss is None else fresh.miss
+        if origin:
+            fresh.id, fresh.origin = origin
+        if query.reuse == "off":
             return None
-        self._tally.add(scope.tenant, epoch, {"stored": 1})
-        if vector is not None and self._settings.max_wrong:
-            audit = miss.weight if miss is not None and (miss.rule, miss.key) == ("audit", query.key) else 0
-            self._learner.observe(entry, vector, audit)
+        # A hit stores nothing, and shadow mode is to show what hits would do.
+        if fresh.miss is not None and fresh.miss.held:
+            self._shadow.add(query, fresh.miss, answer)
+            return None
+        entry = fresh.keep()
         self._tidy()
-        return entry.id
+        return entry.id if entry else None
 
-    def count_call(self, tenant: str, kind: str, model: str | None, usage: Usage | None) -> None:
-        """Book a model call that was made for the cache's sake, such as a judge's."""
-        self._tally.add(tenant, None, {f"calls:{kind}": 1})
+    def approve(
+        self,
+        questions: Sequence[str] | str,
+        answer: str,
+        *,
+        tenant: str = "default",
+        security: str | None = None,
+        domain: str | None = None,
+        sources: Iterable[str] = (),
+        tags: Iterable[str] = (),
+    ) -> str:
+        """Serve an answer for these questions and their rewordings until it is withdrawn, and return its id.
 
-    def count_shared(self, miss: Miss, usage: Usage | None) -> None:
-        """Count as saved a request that missed, and was then given the answer of another's model call."""
+        Like a document, one with no `security` or no `domain` is for all. A question that was approved before
+        in the same scope moves to this answer.
+        """
+        checked_names(security=security, domain=domain)
+        blank = Approved(new_id(), [], "", security, domain, [], [])
+        return self._save(tenant, blank, questions, answer, sources, tags)
+
+    def edit_approved(
+        self,
+        id: str,
+        *,
+        tenant: str = "default",
+        questions: Sequence[str] | str | None = None,
+        answer: str | None = None,
+        sources: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+    ) -> None:
+        """Change an approved answer. What is left out is kept, and so is its scope. Raises `NotFound`."""
+        old = self._approved(tenant, id)
+        changes = ((questions, old.questions), (answer, old.answer), (sources, old.sources), (tags, old.tags))
+        self._save(tenant, old, *(kept if new is None else new for new, kept in changes))
+
+    def withdraw_approved(self, id: str, *, tenant: str = "default") -> None:
+        """Stop serving an approved answer, in every process. Raises `NotFound`."""
+        self._store.invalidate(tenant, {"approval": self._approved(tenant, id).id}, "it was withdrawn")
+
+    def approved(
+        self,
+        *,
+        tenant: str = "default",
+        limit: int = 100,
+        offset: int = 0,
+        id: str | None = None,
+        text: str | None = None,
+        security: str | None = None,
+    ) -> list[Approved]:
+        """The approved answers in force, newest first. `text` searches their questions and answers."""
+        self._parts.tally.flush()
+        selector = _checked_selector({"id": id, "text": text, "security": security})
+        text = selector.pop("text", "")
+        if "id" in selector:
+            selector["approval"] = selector.pop("id")
+        found = approvals.listed(self._parts, checked_name("tenant", tenant), selector, text)
+        return found[checked_count("offset", offset) :][: checked_count("limit", limit)]
 
     def invalidate(
         self, /, *, tenant: str = "default", reason: str | None = None, **selector: str | None
     ) -> int:
-        """Withdraw and count the answers that match all of: id, source, tag, user, any scope field."""
-        chosen = _checked_selector(selector)
+        """Withdraw and count the answers that match all of: id, text, source, tag, user, any scope field.
+
+        `text` is looked for in questions and answers, whatever the digits, letter forms, case and spacing.
+        """
+        chosen, tenant = _checked_selector(selector), checked_name("tenant", tenant)
         if selector and not chosen:
             raise InvalidInput("every selector is None; to invalidate all of the tenant's answers, pass none")
         described = "invalidated by " + (", ".join(chosen) or "tenant")
-        return self._store.invalidate(
-            checked_name("tenant", tenant), chosen, described if reason is None else str(reason)
-        )
+        # The id of an approved answer, or of any one of its questions, stands for all of them.
+        if "id" in chosen and ((entry := self._parts.entry(tenant, chosen["id"])) is None or entry.approval):
+            id = chosen.pop("id")
+            chosen["approval"] = str(entry.approval) if entry else id
+        return self._store.invalidate(tenant, chosen, described if reason is None else str(reason))
 
     def feedback(self, id: str, *, tenant: str = "default", right: bool, question: str | None = None) -> None:
-        """Say whether a hit was right. A wrong one is withdrawn at once, in every process.
+        """Say whether an answer was right. A wrong one is never served for that question again.
 
-        With `question`, the verdict is on that question and the entry `id`, as a `Decision` lists them.
+        With `question`, the verdict is on that question and the entry `id`, as a `Decision` lists them, and
+        after "right" that wording gets the answer. A pair has one verdict, which a later one replaces.
+        Raises `NotFound`, or `InvalidInput` for "right" on a pair that a hard guard refuses.
         """
-        from hafiza.cache.evidence.feedback import reused_for, take_feedback
+        from hafiza.cache.verdicts import take_verdict
 
         if not isinstance(right, bool):
             raise InvalidInput(f"right must be True or False, not {right!r:.40}")
         if not isinstance(question, str | None):
             raise InvalidInput(f"a question must be a string, not a {type(question).__name__}")
-        entry_id, _, other = checked_name("id", id).partition("-")
-        found = entry_id and self._store.entries(checked_name("tenant", tenant), {"id": entry_id}, 1, 0)
-        if not found:
-            raise NotFound(f"tenant {tenant!r} has no cached answer {id!r}")
-        entry, served, twin = found[0], True, None
-        if question is not None and not other and (other := reused_for(entry, question)):
-            rows = self.decisions(tenant=tenant, limit=_RECENT_DECISIONS)
-            served = {row.outcome for row in rows if (row.entry, row.question) == (entry_id, question)} != {
-                "miss"
-            }
-            twin = self._store.exact(tenant, policy.key_of(entry.partition, question)).offer
-        take_feedback(self._store, entry, other, right=right, served=served, twin=twin.id if twin else None)
+        take_verdict(
+            self._parts, checked_name("tenant", tenant), checked_name("id", id), question, right=right
+        )
 
     def entries(
-        self, /, *, tenant: str = "default", limit: int = 100, offset: int = 0, **selector: str | None
+        self,
+        /,
+        *,
+        tenant: str = "default",
+        limit: int = 100,
+        offset: int = 0,
+        live: bool = False,
+        **selector: str | None,
     ) -> list[Entry]:
-        """Stored answers, withdrawn ones too, newest first. Takes the selectors of `invalidate`."""
-        self._tally.flush()
-        page = checked_count("limit", limit), checked_count("offset", offset)
-        return self._store.entries(checked_name("tenant", tenant), _checked_selector(selector), *page)
+        """Stored answers, newest first; withdrawn ones too unless `live`. Takes `invalidate`'s selectors."""
+        self._parts.tally.flush()
+        chosen = _checked_selector(selector) | ({"state": "live"} if live else {})
+        return self._store.entries(checked_name("tenant", tenant), chosen, *_page(limit, offset))
 
-    def decisions(self, *, tenant: str = "default", limit: int = 100, offset: int = 0) -> list[Decision]:
-        """The audit rows of recent hits and near-misses, newest first."""
-        self._tally.flush()
-        return self._store.decisions(
-            checked_name("tenant", tenant), checked_count("limit", limit), checked_count("offset", offset)
-        )
+    def decisions(
+        self,
+        *,
+        tenant: str = "default",
+        limit: int = 100,
+        offset: int = 0,
+        since: float = 0,
+        until: float = FOREVER,
+        outcome: str | None = None,
+        rule: str | None = None,
+        text: str | None = None,
+    ) -> list[Decision]:
+        """What became of recent lookups, newest first. They are kept after their answers expire."""
+        checked_names(outcome=outcome, rule=rule)
+        text = _checked_selector({"text": text}).get("text")
+        wanted = DecisionFilter(_checked_time(since), _checked_time(until), outcome, rule, text)
+        return self._store.decisions(self._flushed(tenant), wanted, *_page(limit, offset))
+
+    def decision_counts(
+        self, *, tenant: str = "default", since: float = 0, until: float = FOREVER
+    ) -> dict[str, dict[str, int]]:
+        """How many rows `decisions` has, by outcome and then by rule, the commonest first."""
+        counts: dict[str, Counter[str]] = {}
+        period = _checked_time(since), _checked_time(until)
+        for outcome, rule, count in self._store.decision_counts(self._flushed(tenant), *period):
+            counts.setdefault(outcome, Counter())[rule] = count
+        return {outcome: dict(rules.most_common()) for outcome, rules in counts.items()}
+
+    def groups(self, *, tenant: str = "default", limit: int = 100, offset: int = 0) -> list[Group]:
+        """The groups of questions that were learned to share an answer."""
+        return self._parts.evidence.groups(checked_name("tenant", tenant), *_page(limit, offset))
 
     def stats(self, *, tenant: str = "default", since: float = 0) -> Stats:
         """Totals over every process, by whole hours from the time `since`."""
-        return summed(self._counters(tenant, since))
+        counters = self._store.counters(self._flushed(tenant), _checked_time(since))
+        return summed(counters, self._parts.settings.prices, self._parts.evidence.progress(tenant))
 
-    def hourly_stats(self, *, tenant: str = "default", since: float = 0) -> dict[int, Stats]:
-        """`stats` for each hour that had any activity, by the time at which it starts."""
+    def hourly_stats(self, *, tenant: str = "default", since: float = 0, hours: int = 1) -> dict[int, Stats]:
+        """`stats` for each step of some `hours` that had any activity, by the time at which it starts."""
+        step = 3600 * checked_count("hours", hours, 1)
+        counters = self._store.counters(self._flushed(tenant), _checked_time(since))
         return {
-            hour: summed(rows)
-            for hour, rows in groupby(self._counters(tenant, since), key=lambda row: row[0])
+            start: summed(rows, self._parts.settings.prices)
+            for start, rows in groupby(counters, key=lambda row: row[0] // step * step)
         }
 
+    def count_shared(self, miss: Miss, usage: Usage | None) -> None:
+        """Count as saved a request that missed, and was then given the answer of another's model call."""
+        if miss.decision:
+            record_shared_call(self._parts, miss.decision, usage)
+
+    def forget(self) -> None:
+        """Drop what this process holds of questions. `Memory.erase` calls it."""
+        from hafiza.cache.verifier import forget
+
+        forget()
+        self._parts.vectors.forget()
+        if "evidence" in vars(self._parts):
+            self._parts.evidence.forget()
+
     @cached_property
-    def _matcher(self) -> Matcher:
-        from hafiza.cache.matching import Matcher
+    def _salts(self) -> dict[str, str]:
+        if salts := self._store.key_salts():
+            read_old_answers(self._store, self._parts.background)
+        return salts
 
-        judged = self._judge is not None
-        return Matcher(self._store, self._embedder.identity, self._settings.max_wrong, judged=judged)
-
-    @cached_property
-    def _learner(self) -> Learner:
-        from hafiza.cache.evidence.learner import Learner
-
-        return Learner(self._store, self._background, self._judge)
-
-    def _explained(self, query: Query) -> Explanation:
-        trace = Trace()
-        if query.reuse == "off":
-            return Explanation(Miss("off", "reuse is turned off here"), [])
-        return Explanation(self._search(query, trace, explain=True), trace.candidates)
-
-    def _counters(self, tenant: str, since: float) -> list[tuple[int, str, int]]:
-        if not isinstance(since, int | float) or not abs(since) < MAX_COUNT:
-            raise InvalidInput(f"since must be seconds since 1970, not {since!r:.40}")
-        self._tally.flush()
-        return self._store.counters(checked_name("tenant", tenant), since)
-
-    def _query(
+    def _queries(
         self,
         question: str,
         scope: Scope,
         context: object,
         user: str | None,
+        asker: str | None,
         reuse: Reuse,
-        asker: str | None = None,
-    ) -> Query:
-        return policy.query(
-            question, scope, context, user, reuse, self._embedder.identity, self._settings, asker
-        )
+        personal: Personal | None,
+        own: object,
+    ) -> tuple[Query, Query | None]:
+        """The question under the shared context, and under the whole context if that is known."""
 
-    def _search(
-        self, query: Query, trace: Trace, *, explain: bool = False, refresh: bool = False
-    ) -> Hit | Miss:
-        try:
-            with trace.timed("database"):
-                exact = self._store.exact(query.scope.tenant, query.key)
-            trace.epoch = exact.epoch
-            if refresh:
-                return Miss("refresh", "a fresh answer was asked for", exact.epoch, query.key)
-            if exact.offer:
-                reason = "the same question was answered in this scope"
-                trace.decisive = Candidate.of(exact.offer, True, "exact", reason)
-                trace.candidates.append(trace.decisive)
-                return hit_on(exact.offer, "exact", reason)
-            miss = Miss(exact.state, _NO_EXACT_ANSWER[exact.state], exact.epoch, query.key)
-            return miss if query.reuse == "exact" else self._similar(query, miss, trace, explain)
-        except (StoreError, ModelError) as error:
-            log.warning("a cache lookup failed: %s", error)
-            return Miss("error", f"the lookup failed: {error}", -1 if trace.epoch is None else trace.epoch)
-
-    def _similar(self, query: Query, miss: Miss, trace: Trace, explain: bool) -> Hit | Miss:
-        with trace.timed("embedding"):
-            vector = self._embed(query.question)
-        if vector is None:
-            return Miss(
-                "length", "the question is empty or too long to compare by meaning", miss.epoch, miss.key
+        def under(context: object) -> Query:
+            return policy.query(
+                question, scope, context, user, asker, reuse, self._parts.settings, self._salts
             )
-        return self._matcher.match(query, vector, miss, trace, explain=explain)
 
-    def _embed(self, question: str) -> NDArray[np.float32] | None:
-        # Past the window, two texts with the same start would have the same vector.
-        return (
-            self._embedder.embed([question])[0]
-            if question.strip() and self._embedder.fits(question)
-            else None
+        query = under(context)
+        return query, query if personal is None else None if own is None else under(own)
+
+    def _explained(self, query: Query, parts: Mapping[str, str] | None) -> Explanation:
+        if query.reuse == "off":
+            return Explanation(_OFF, [])
+        lookup = Lookup(self._parts, query, query, context_parts=parts, may_hold_back=False, explain=True)
+        result = lookup.result()
+        return Explanation(result, sorted(lookup.trace.candidates, key=lambda one: -one.similarity))
+
+    def _approved(self, tenant: str, id: str) -> Approved:
+        for found in self.approved(tenant=tenant, id=checked_name("id", id)):
+            return found
+        raise NotFound(f"tenant {tenant!r} has no approved answer {id!r}")
+
+    def _save(self, tenant: str, old: Approved, *changes: Any) -> str:
+        questions, answer, sources, tags = changes
+        new = replace(
+            old,
+            questions=approvals.checked_questions(questions),
+            answer=approvals.checked_length("the answer", answer),
+            sources=_checked_labels("sources", sources),
+            tags=_checked_labels("tags", tags),
         )
+        approvals.save(self._parts, checked_name("tenant", tenant), new)
+        return new.id
 
-    def _vector_to_keep(self, query: Query, miss: Miss | None) -> NDArray[np.float32] | None:
-        if query.reuse != "semantic":
-            return None
-        if miss is not None and miss.key == query.key and miss.vector is not None:
-            return miss.vector
-        try:
-            return self._embed(query.question)
-        except ModelError as error:
-            log.warning("an answer is kept for exact reuse only: %s", error)
-            return None
+    def _flushed(self, tenant: str) -> str:
+        self._parts.vectors.finish_deferred()
+        self._parts.tally.flush()
+        return checked_name("tenant", tenant)
 
 
-def new_id() -> str:
-    """Ids rise with time, so that a new row lands beside the last in each index that holds them."""
-    return f"{time.time_ns() // 10**6:012x}{secrets.token_hex(10)}"
+def _named_parts(parts: Mapping[str, str] | None, context: object) -> Mapping[str, str]:
+    if parts is None:
+        return {} if context in (None, [], {}) else {"context": digest(context)}
+    if not isinstance(parts, Mapping) or not all(isinstance(one, str) for one in (*parts, *parts.values())):
+        raise InvalidInput("parts must map names to strings")
+    return parts
+
+
+def _page(limit: int, offset: int) -> tuple[int, int]:
+    return checked_count("limit", limit), checked_count("offset", offset)
+
+
+def _checked_time(value: float) -> float:
+    if not isinstance(value, int | float) or not abs(value) < MAX_COUNT:
+        raise InvalidInput(f"since and until must be seconds since 1970, not {value!r:.40}")
+    return value
 
 
 def _checked_labels(what: str, given: Iterable[str]) -> list[str]:
@@ -362,10 +459,17 @@ def _checked_labels(what: str, given: Iterable[str]) -> list[str]:
 
 
 def _checked_selector(selector: dict[str, str | None]) -> dict[str, str]:
-    if unknown := selector.keys() - _SELECTORS:
-        raise InvalidInput(f"cannot select answers by {min(unknown)!r}; use {', '.join(_SELECTORS)}")
-    return {
-        name: _checked_labels(name, [value])[0] if name in ("source", "tag") else checked_name(name, value)
+    if unknown := selector.keys() - SELECTORS:
+        raise InvalidInput(f"cannot select answers by {min(unknown)!r}; use {', '.join(SELECTORS)}")
+    chosen = {
+        name: _checked_labels(name, [value])[0]
+        if name in ("text", "source", "tag")
+        else checked_name(name, value)
         for name, value in selector.items()
         if value is not None
     }
+    if "text" in chosen and not fold_for_search(chosen["text"]):
+        raise InvalidInput("text has nothing to search for")
+    if "id" in chosen:
+        chosen["id"] = chosen["id"].partition("-")[0] or chosen["id"]
+    return chosen

@@ -1,24 +1,32 @@
-"""Counting what the cache does, off the request path, and reading the counts back."""
+"""What the cache's counters add up to."""
 
 import math
-import os
-import threading
-import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from hafiza.cache.policy import Query
-from hafiza.cache.results import Candidate, Hit, Miss
-from hafiza.core.background import Background
-from hafiza.stores.protocols.cache import Activity, CacheStore, Decision
+from hafiza.protocols.completion import Usage
+from hafiza.settings import Price
 
-FLUSH_SECONDS = 1.0
-_DECISIONS_A_FLUSH = 200
-_QUOTED_CHARACTERS = 2000
 # Times are counted in buckets that grow by a fifth, so percentiles add up across processes and hours.
 _BUCKETS_A_DOUBLING = 4
+_LONGEST_MODEL_NAME = 200
+
+Ledger = Literal["saved", "spent", "shadow"]
+
+
+@dataclass(frozen=True, slots=True)
+class ShadowStats:
+    """What `cache="shadow"` would have served."""
+
+    hits: int
+    agreed: int
+    """Those whose fresh answer said the same."""
+    differed: int
+    tokens: int
+    money: float | None
+    """What they would have saved, less what the cache spent. None without prices."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,25 +34,46 @@ class Stats:
     requests: int
     exact_hits: int
     semantic_candidates: int
-    """Lookups in which similarity proposed at least one stored question."""
+    """Lookups in which a stored question in other words was near."""
     semantic_hits: int
     learned_hits: int
     """The semantic hits that rested on evidence."""
+    approved_hits: int
+    """The hits, of any kind, on approved answers."""
+    shared_calls: int
+    """Requests that were given the answer of another's model call."""
     hit_rate: float
+    """Hits and shared calls, as a share of requests."""
     calls_avoided: int
-    """Hits less judge calls. An audit is a miss, so it avoids nothing."""
+    """Hits and shared calls, less judge and background calls. An audit or a check is a miss."""
     tokens_avoided: int
+    money_saved: float | None
+    """At the `prices` that are set now, less `money_spent`. None without prices."""
+    money_spent: float | None
+    """On judge and background calls."""
+    unpriced: list[str]
+    """The models that have no price, and so are in neither sum."""
     judge_calls: int
     judge_failures: int
     """Calls that raised, or gave no yes or no."""
+    background_calls: int
+    """Calls for an answer without personal context, which others may be shown."""
     audits: int
+    checks: int
+    changing: int
+    """Questions that stopped being cached because their figures change."""
     marked_wrong: int
     wrong_rate: float | None
     """The share of wrong answers among learned hits, as audits estimate it. None before the first audit."""
     wrong_rate_interval: tuple[float, float] | None
     misses: dict[str, int]
     near_misses: dict[str, int]
-    """The misses that had a candidate, by the rule that refused the nearest."""
+    """The misses that had a near question, by the rule that refused it."""
+    differed: dict[str, int]
+    """Misses of a question that was answered before, by the part of the request that differed."""
+    shadow: ShadowStats
+    learning: list[str]
+    """For each scope and domain, what has been learned or why nothing has."""
     stored: int
     expiries: int
     invalidations: int
@@ -52,51 +81,63 @@ class Stats:
     """p50, p95 and p99 of the embedding, database and total time of lookups."""
 
 
-@dataclass(slots=True)
-class Trace:
-    """What one lookup saw."""
-
-    epoch: int | None = None
-    candidates: list[Candidate] = field(default_factory=list)
-    decisive: Candidate | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def timed(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
-
-
-def _timing(name: str, seconds: float) -> str:
-    """The counter for a time."""
+def time_counter(name: str, seconds: float) -> str:
     return f"time:{name}:{round(math.log2(max(seconds, 1e-6) * 1e6) * _BUCKETS_A_DOUBLING)}"
 
 
-def summed(counters: Iterable[tuple[int, str, int]]) -> Stats:
+def token_counters(ledger: Ledger, model: str, usage: Usage) -> dict[str, int]:
+    """Tokens are counted and priced when read, so prices can be set or corrected later."""
+    name = model[:_LONGEST_MODEL_NAME]
+    return {f"{ledger}:in:{name}": usage.prompt_tokens, f"{ledger}:out:{name}": usage.completion_tokens}
+
+
+def summed(
+    counters: Iterable[tuple[int, str, int]],
+    prices: Mapping[str, Price] | None = None,
+    learning: Sequence[str] = (),
+) -> Stats:
     totals: Counter[str] = Counter()
     for _, name, value in counters:
         totals[name] += value
-    hits = totals["exact"] + totals["semantic"]
+    answered = totals["exact"] + totals["semantic"] + totals["shared"]
     near = _under("near:", totals)
     wrong_rate, interval = _wrong_rate(totals)
+    money, unpriced = _priced(totals, prices or {})
+    spent_tokens = totals["judge_tokens"] + totals["background_tokens"]
     return Stats(
         requests=totals["requests"],
         exact_hits=totals["exact"],
         semantic_candidates=totals["candidates"],
         semantic_hits=totals["semantic"],
         learned_hits=totals["learned"],
-        hit_rate=hits / (totals["requests"] or 1),
-        calls_avoided=hits - totals["judge_calls"],
-        tokens_avoided=totals["tokens"] - totals["judge_tokens"],
+        approved_hits=totals["approved"],
+        shared_calls=totals["shared"],
+        hit_rate=answered / (totals["requests"] or 1),
+        calls_avoided=answered - totals["judge_calls"] - totals["background_calls"],
+        tokens_avoided=totals["tokens"] - spent_tokens,
+        money_saved=money["saved"] - money["spent"] if prices else None,
+        money_spent=money["spent"] if prices else None,
+        unpriced=unpriced,
         judge_calls=totals["judge_calls"],
         judge_failures=totals["judge_failures"],
+        background_calls=totals["background_calls"],
         audits=totals["miss:audit"],
-        marked_wrong=totals["marked_wrong"],
+        checks=totals["miss:check"],
+        changing=totals["changing"],
+        marked_wrong=max(totals["marked_wrong"], 0),
         wrong_rate=wrong_rate,
         wrong_rate_interval=interval,
         misses=dict((Counter(_under("miss:", totals)) + Counter(near)).most_common()),
         near_misses=near,
+        differed=_under("differed:", totals),
+        shadow=ShadowStats(
+            hits=totals["shadow"],
+            agreed=totals["shadow_agreed"],
+            differed=totals["shadow_differed"],
+            tokens=sum(_under("shadow:", totals).values()),
+            money=money["shadow"] - money["spent"] if prices else None,
+        ),
+        learning=list(learning),
         stored=totals["stored"],
         expiries=totals["expiries"],
         invalidations=totals["invalidations"],
@@ -104,6 +145,18 @@ def summed(counters: Iterable[tuple[int, str, int]]) -> Stats:
             name: _percentiles(_under(f"time:{name}:", totals)) for name in ("embedding", "database", "total")
         },
     )
+
+
+def _priced(totals: Counter[str], prices: Mapping[str, Price]) -> tuple[dict[str, float], list[str]]:
+    money, unpriced = dict.fromkeys(("saved", "spent", "shadow"), 0.0), set()
+    for ledger in money:
+        for name, tokens in _under(f"{ledger}:", totals).items():
+            side, _, model = name.partition(":")
+            if price := prices.get(model):
+                money[ledger] += tokens * (price.input if side == "in" else price.output) / 1e6
+            else:
+                unpriced.add(model)
+    return money, sorted(unpriced)
 
 
 def _wrong_rate(totals: Counter[str]) -> tuple[float | None, tuple[float, float] | None]:
@@ -122,7 +175,9 @@ def _wrong_rate(totals: Counter[str]) -> tuple[float | None, tuple[float, float]
 
 def _under(prefix: str, totals: Counter[str]) -> dict[str, int]:
     return {
-        name.removeprefix(prefix): value for name, value in totals.most_common() if name.startswith(prefix)
+        name.removeprefix(prefix): value
+        for name, value in totals.most_common()
+        if name.startswith(prefix) and value > 0
     }
 
 
@@ -135,74 +190,3 @@ def _percentiles(buckets: Mapping[str, int]) -> dict[str, float]:
             if seen * 100 >= count * percentile:
                 found.setdefault(f"p{percentile}", round(2 ** (int(bucket) / _BUCKETS_A_DOUBLING) / 1000, 3))
     return found
-
-
-class Tally:
-    """Gathers each tenant's counts and audit rows, and writes them about once a second."""
-
-    def __init__(self, store: CacheStore, background: Background) -> None:
-        self._store = store
-        self._background = background
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._flushing = threading.Lock()
-        self._pending: dict[str, Activity] = {}
-
-    def lookup(self, query: Query, session: str | None, result: Hit | Miss, trace: Trace) -> None:
-        counts = {"requests": 1} | {_timing(name, seconds): 1 for name, seconds in trace.seconds.items()}
-        decisive = trace.decisive
-        if isinstance(result, Hit):
-            counts |= {result.kind: 1, "tokens": result.tokens}
-        else:
-            counts[f"{'near' if decisive and result.rule != 'audit' else 'miss'}:{result.rule}"] = 1
-        if decisive is None:
-            self.add(query.scope.tenant, trace.epoch, counts)
-            return
-        if decisive.rule != "exact":
-            counts |= {"candidates": 1, "learned": int(decisive.rule == "learned")}
-        decision = Decision(
-            tenant=query.scope.tenant,
-            user=query.user,
-            session=session,
-            at=time.time(),
-            outcome=result.kind if isinstance(result, Hit) else "miss",
-            rule=decisive.rule,
-            reason=decisive.reason,
-            entry=decisive.id,
-            question=query.question,
-            similarity=decisive.similarity,
-            epoch=trace.epoch or 0,
-        )
-        self.add(query.scope.tenant, trace.epoch, counts, decision)
-
-    def add(
-        self, tenant: str, epoch: int | None, counts: Mapping[str, int], decision: Decision | None = None
-    ) -> None:
-        if self._pid != os.getpid():  # what is pending is the parent's to write
-            self._reset()
-        with self._lock:
-            is_first = not self._pending
-            activity = self._pending.get(tenant) or self._pending.setdefault(tenant, Activity())
-            if epoch is not None:
-                activity.epoch = epoch if activity.epoch is None else min(activity.epoch, epoch)
-            for name, amount in counts.items():
-                activity.counters[name] += amount
-            if decision and decision.outcome != "miss":
-                activity.hits[decision.entry] += 1
-            if decision and len(activity.decisions) < _DECISIONS_A_FLUSH:
-                decision.question = decision.question[:_QUOTED_CHARACTERS]
-                activity.decisions.append(decision)
-        if is_first:
-            self._background.submit("tally", self.flush, delay=FLUSH_SECONDS)
-
-    def flush(self) -> None:
-        if self._pid != os.getpid():
-            self._reset()
-        with self._flushing:
-            with self._lock:
-                pending, self._pending = self._pending, {}
-            for tenant, activity in pending.items():
-                self._store.record(tenant, activity)

@@ -11,19 +11,20 @@ from hafiza.stores.protocols.cache import CacheStore, Exact, StoredAnswer
 from hafiza.stores.redis.client import Script
 from hafiza.stores.redis.hot_sessions import HotSessions
 from hafiza.stores.redis.tier import LIFE_SECONDS, Tier, answer_copies
-from hafiza.stores.sql.cache import IS_LIVE
+from hafiza.stores.sql.cache_rows import CHANGEABLE, IS_LIVE
 from hafiza.stores.sql.database import Database
 from hafiza.stores.sql.store import SqlStore
 from hafiza.stores.sql.tables.cache import entries
 from hafiza.stores.sql.tables.withdrawals import clocks
 
 _MAX_ANSWERS = 10_000
+_COPY_FORMAT = 2
 
 # An entry's text never changes, and a newer one under its key invalidates it.
-_STILL_LIVE = select(clocks.c.epoch).where(
-    clocks.c.tenant_hash == bindparam("in_tenant"),
-    select(entries.c.id).where(entries.c.id == bindparam("entry"), IS_LIVE).exists(),
-)
+_STILL_LIVE = select(
+    select(clocks.c.epoch).where(clocks.c.tenant_hash == bindparam("in_tenant")).scalar_subquery(),
+    *CHANGEABLE,
+).where(entries.c.id == bindparam("entry"), IS_LIVE)
 _GET = Script("return redis.call('HGET', KEYS[1], ARGV[1])")
 _DROP = Script("return redis.call('HDEL', KEYS[1], ARGV[1])")
 # A tenant's answers expire together, counted from the first, so that none is kept alive by the others.
@@ -47,25 +48,27 @@ class HotCache:
         return getattr(self._sql, name)
 
     def exact(self, tenant: str, key: str) -> Exact:
-        copies = answer_copies(tenant)
-        if copy := self._tier.run(_GET, copies, key):
-            offer = StoredAnswer(*loads(copy))
-            if (epoch := self._epoch_if_live(tenant, offer)) is not None:
-                return Exact(offer, "live", epoch)
-            self._tier.run(_DROP, copies, key)
+        copies, name = answer_copies(tenant), f"{_COPY_FORMAT}:{key}"
+        if copy := self._tier.run(_GET, copies, name):
+            if confirmed := self._confirmed(tenant, StoredAnswer(*loads(copy))):
+                return confirmed
+            self._tier.run(_DROP, copies, name)
         found = self._sql.exact(tenant, key)
         # Had it been erased meanwhile, its removal from Redis may have come before this copy.
         if (
-            found.offer
-            and self._tier.run(_PUT, copies, key, dumps(list(found.offer)))
-            and self._epoch_if_live(tenant, found.offer) is None
+            found.answer
+            and self._tier.run(_PUT, copies, name, dumps(list(found.answer)))
+            and not self._confirmed(tenant, found.answer)
         ):
             self._tier.remove(tenant, [copies])
         return found
 
-    def _epoch_if_live(self, tenant: str, offer: StoredAnswer) -> int | None:
-        rows = self._primary.rows(_STILL_LIVE, in_tenant=digest(tenant), entry=offer.id, now=time.time())
-        return int(rows[0][0]) if rows else None
+    def _confirmed(self, tenant: str, answer: StoredAnswer) -> Exact | None:
+        for epoch, hits, check_at, suspect in self._primary.rows(
+            _STILL_LIVE, in_tenant=digest(tenant), entry=answer.id, now=time.time()
+        ):
+            return Exact(answer._replace(hits=hits, check_at=check_at, suspect=bool(suspect)), "live", epoch)
+        return None
 
 
 class HotStore:

@@ -1,43 +1,70 @@
-"""The cache's counters and audit rows in SQL."""
+"""The cache's counters and decisions in SQL."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
 
-from sqlalchemy import BigInteger, bindparam, delete, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from hafiza.core.json import from_bytes, to_bytes
-from hafiza.stores.protocols.cache import Activity, Decision, labels
+from hafiza.stores.protocols.cache import (
+    Activity,
+    Decision,
+    DecisionFilter,
+    QuotedAnswer,
+    labels,
+    question_hash,
+)
+from hafiza.stores.sql.cache_rows import MOST, holds
 from hafiza.stores.sql.database import Database, Transaction, one_of
-from hafiza.stores.sql.tables.cache import counters, decisions, entries
+from hafiza.stores.sql.tables.cache import counters, decisions, entries, notes, quoted_answers
 from hafiza.stores.sql.withdrawals import lock_tenant, withdrawn_since
+from hafiza.text.fold import fold_for_search
 
-KEPT_DECISIONS = 5000
+KEPT_DECISIONS = 50_000
+DECISIONS_KEPT_SECONDS = 31 * 86400
+_READ_AT_ONCE = 1000
 
-_c, _d = counters.c, decisions.c
+_c, _d, _q, _n = counters.c, decisions.c, quoted_answers.c, notes.c
 _more = bindparam("more", type_=BigInteger)
+_SKIPPED = bindparam("skipped", type_=BigInteger)
 _THIS_HOUR = (_c.tenant == bindparam("in_tenant"), _c.hour_start == bindparam("at_hour"))
 _NAMES = select(_c.name).where(*_THIS_HOUR)
 _RAISE = update(counters).where(*_THIS_HOUR, _c.name == bindparam("called")).values(total=_c.total + _more)
 _START, _DECIDE = insert(counters), insert(decisions)
 _HIT = update(entries).where(entries.c.id == bindparam("entry")).values(hits=entries.c.hits + _more)
-_PAGE = (
-    select(
-        _d.user_id,
-        _d.session_name,
-        _d.created,
-        _d.outcome,
-        _d.rule,
-        _d.reason,
-        _d.entry_id,
-        _d.question,
-        _d.similarity,
-    )
-    .where(_d.tenant == bindparam("in_tenant"))
-    .order_by(_d.created.desc())
-    .limit(bindparam("most", type_=BigInteger))
-    .offset(bindparam("skipped", type_=BigInteger))
+
+_ITS = _d.tenant == bindparam("in_tenant")
+_RETRACT = delete(decisions).where(_ITS, _d.created == bindparam("at"), _d.id == bindparam("decision"))
+_NTH = select(_d.created).where(_ITS).order_by(_d.created.desc()).limit(MOST).offset(_SKIPPED)
+_TRIM = delete(decisions).where(_ITS, _d.created <= bindparam("up_to"))
+_IS_QUOTED = select(_q.id).where(_q.id == bindparam("entry"))
+_QUOTE = insert(quoted_answers).from_select(
+    _q.keys(),
+    select(*(entries.c[name] for name in _q.keys())).where(entries.c.id == bindparam("entry")),  # noqa: SIM118
 )
-_TRIM = delete(decisions).where(_d.tenant == bindparam("in_tenant"), _d.created <= bindparam("up_to"))
+_SAME = ("id", "outcome", "rule", "model", "similarity")
+_TEXTS = (_d.question, _q.question, _q.answer, _d.fresh_answer)
+_verdict = and_(
+    _n.entry_id == _d.entry_id, _n.question_hash == _d.question_hash, one_of(_n.kind, ("right", "wrong"))
+)
+_LISTED = select(
+    *(_d[name] for name in _SAME),
+    *(_d.user_id, _d.session_name, _d.created, _d.entry_id, _d.guarded, _d.agreed, _n.kind, _d.reason),
+    *_TEXTS,
+).select_from(decisions.outerjoin(quoted_answers, _q.id == _d.entry_id).outerjoin(notes, _verdict))
 
 
 def add_counters(tx: Transaction, tenant: str, amounts: Mapping[str, int]) -> None:
@@ -61,8 +88,7 @@ def add_counters(tx: Transaction, tenant: str, amounts: Mapping[str, int]) -> No
 
 
 class SqlActivity:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    _database: Database
 
     def record(self, tenant: str, activity: Activity) -> None:
         def work(tx: Transaction) -> None:
@@ -80,6 +106,10 @@ class SqlActivity:
                     for made in kept
                     if not erased(made.epoch, labels(user=made.user, session=made.session))
                 ]
+            tx.many(
+                _RETRACT,
+                [{"in_tenant": tenant, "at": made.at, "decision": made.id} for made in activity.retracted],
+            )
             if kept:
                 _keep(tx, tenant, kept)
 
@@ -91,48 +121,105 @@ class SqlActivity:
         )
         return list(self._database.rows(query.order_by(_c.hour_start)))
 
-    def decisions(self, tenant: str, limit: int, offset: int) -> list[Decision]:
-        return [
-            Decision(
-                tenant=tenant,
-                user=user,
-                session=session,
-                at=at,
-                outcome=outcome,
-                rule=rule,
-                reason=from_bytes(reason),
-                entry=entry,
-                question=from_bytes(question),
-                similarity=similarity,
-            )
-            for user, session, at, outcome, rule, reason, entry, question, similarity in self._database.rows(
-                _PAGE, in_tenant=tenant, most=limit, skipped=offset
-            )
-        ]
+    def decisions(self, tenant: str, wanted: DecisionFilter, limit: int, offset: int) -> list[Decision]:
+        named = {"outcome": wanted.outcome, "rule": wanted.rule}
+        page = (
+            _LISTED.where(*_within(tenant, wanted.since, wanted.until))
+            .where(*(_d[name] == value for name, value in named.items() if value is not None))
+            .order_by(_d.created.desc(), _d.id)
+            .limit(MOST)
+            .offset(_SKIPPED)
+        )
+        if text := fold_for_search(wanted.text or ""):
+            holding = (row for row in self._every(page) if holds(text, *row[-len(_TEXTS) :]))
+            rows: Sequence[Any] = list(islice(islice(holding, offset, None), limit))
+        else:
+            rows = self._database.rows(page, most=limit, skipped=offset)
+        return [_decision(tenant, row) for row in rows]
+
+    def decision_counts(self, tenant: str, since: float, until: float) -> list[tuple[str, str, int]]:
+        counted = select(_d.outcome, _d.rule, func.count()).where(*_within(tenant, since, until))
+        return list(self._database.rows(counted.group_by(_d.outcome, _d.rule)))
+
+    def quoted(self, tenant: str, id: str) -> QuotedAnswer | None:
+        query = select(_q.question, _q.answer, _q.security, _q.user_id, _q.approval)
+        for question, answer, *rest in self._database.rows(query.where(_q.id == id, _q.tenant == tenant)):
+            return QuotedAnswer(id, from_bytes(question), from_bytes(answer), *rest)
+        return None
+
+    def _every(self, page: Select[Any]) -> Iterator[Any]:
+        skipped = 0
+        while rows := self._database.rows(page, most=_READ_AT_ONCE, skipped=skipped):
+            yield from rows
+            skipped += len(rows)
+
+    def _purge_decisions(self) -> None:
+        def purge(tenant: str) -> None:
+            def work(tx: Transaction) -> None:
+                lock_tenant(tx, tenant)
+                tx.change(_TRIM, in_tenant=tenant, up_to=time.time() - DECISIONS_KEPT_SECONDS)
+                tx.change(delete(quoted_answers).where(_q.tenant == tenant, unnamed))
+
+            self._database.write(work)
+
+        unnamed = ~select(_d.id).where(_d.entry_id == _q.id).correlate(quoted_answers).exists()
+        old = select(_d.tenant).where(_d.created <= time.time() - DECISIONS_KEPT_SECONDS)
+        for (tenant,) in self._database.rows(old.union(select(_q.tenant).where(unnamed))):
+            purge(tenant)
+
+
+def _within(tenant: str, since: float, until: float) -> tuple[ColumnElement[bool], ...]:
+    return _d.tenant == tenant, _d.created >= float(since), _d.created < float(until)
+
+
+def _decision(tenant: str, row: Sequence[Any]) -> Decision:
+    user, session, at, entry, guarded, agreed, verdict, reason, *texts = row[len(_SAME) :]
+    question, stored_question, answer, fresh = (None if text is None else from_bytes(text) for text in texts)
+    return Decision(
+        **dict(zip(_SAME, row, strict=False)),
+        tenant=tenant,
+        user=user,
+        session=session,
+        at=at,
+        reason=from_bytes(reason),
+        entry=entry,
+        question=question or "",
+        stored_question=stored_question,
+        answer=answer,
+        fresh_answer=fresh,
+        agreed=None if agreed is None else bool(agreed),
+        guarded=bool(guarded),
+        verdict=verdict,
+    )
 
 
 def _keep(tx: Transaction, tenant: str, made: list[Decision]) -> None:
-    remaining = {
-        id for (id,) in tx.rows(select(entries.c.id).where(one_of(entries.c.id, {one.entry for one in made})))
+    # A reason may quote the entry, so a decision goes with an entry that was erased meanwhile.
+    gone = {
+        entry
+        for entry in {one.entry for one in made}
+        if entry and not tx.rows(_IS_QUOTED, entry=entry) and not tx.change(_QUOTE, entry=entry)
     }
     tx.many(
         _DECIDE,
         [
             {
+                **{name: getattr(one, name) for name in _SAME},
                 "tenant": tenant,
                 "user_id": one.user,
                 "session_name": one.session,
                 "created": one.at,
-                "outcome": one.outcome,
-                "rule": one.rule,
                 "entry_id": one.entry,
-                "similarity": one.similarity,
+                "guarded": int(one.guarded),
+                "agreed": None if one.agreed is None else int(one.agreed),
+                "question_hash": question_hash(tenant, one.question),
                 "reason": to_bytes(one.reason),
                 "question": to_bytes(one.question),
+                "fresh_answer": None if one.fresh_answer is None else to_bytes(one.fresh_answer),
             }
             for one in made
-            if one.entry in remaining
+            if one.entry not in gone
         ],
     )
-    for row in tx.rows(_PAGE, in_tenant=tenant, most=1, skipped=KEPT_DECISIONS):
-        tx.change(_TRIM, in_tenant=tenant, up_to=row[2])
+    for (created,) in tx.rows(_NTH, in_tenant=tenant, most=1, skipped=KEPT_DECISIONS):
+        tx.change(_TRIM, in_tenant=tenant, up_to=created)

@@ -1,0 +1,93 @@
+"""The backstop that needs no word lists: an answer that keeps being hit is compared with a fresh one."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from hafiza.cache import policy
+from hafiza.cache.parts import CacheParts
+from hafiza.cache.policy import Query
+from hafiza.stores.protocols.cache import FIRST_CHECK, Entry, Note, StoredAnswer, question_hash
+from hafiza.text.fold import fold_for_search
+
+_LONGEST_GAP = 5000
+# After a difference that proves nothing by itself.
+_EARLY_CHECK = 4
+_OPEN_SECONDS = 900
+_CHANGING_SECONDS = 90 * 86400
+_DIGITS = re.compile(r"[\d.,]+")
+
+
+def figure_change(old: str, fresh: str) -> Literal["none", "maybe", "sure"]:
+    """An answer that is worded anew may add or drop figures. One that changed has others in their place."""
+    from hafiza.cache.verifier import figures_of
+
+    before, after = figures_of(old), figures_of(fresh)
+    if before <= after or after <= before:
+        return "none"
+    same_words = _DIGITS.sub("", fold_for_search(old)) == _DIGITS.sub("", fold_for_search(fresh))
+    return "sure" if same_words or before.isdisjoint(after) else "maybe"
+
+
+def begin_check(parts: CacheParts, query: Query, answer: StoredAnswer, *, learned: bool) -> bool:
+    """Whether this lookup is to be the answer's check. Of all the processes, one gets it."""
+    tenant = query.scope.tenant
+    hits = answer.hits + parts.tally.unwritten_hits(tenant, answer.id)
+    if answer.approved or hits < answer.check_at:
+        return False
+    from hafiza.cache.verifier import figures_of
+
+    # Learned hits are audited anyway, which is all that an answer without figures needs.
+    if learned and not figures_of(answer.answer):
+        return False
+    expires = time.time() + _OPEN_SECONDS
+    note = _note(query, answer.id, "check", expires)._replace(detail=f"{answer.check_at} {query.key}")
+    return parts.store.begin_check(tenant, note, answer.check_at, hits + _gap(answer.check_at))
+
+
+def end_check(parts: CacheParts, query: Query, fresh: str, notes: Sequence[Note]) -> int | None:
+    """When to check the fresh answer in its turn, or None if its question is no longer to be cached."""
+    from hafiza.cache.verifier import compare, read
+
+    tenant = query.scope.tenant
+    note = next((one for one in notes if one.kind == "check" and str(one.detail).endswith(query.key)), None)
+    if note is None:
+        return FIRST_CHECK
+    entry, due = parts.entry(tenant, note.entry), int(str(note.detail).split()[0])
+    # An answer that was invalidated meanwhile is expected to change.
+    if entry is None or entry.invalidated or (change := figure_change(entry.answer, fresh)) == "none":
+        parts.store.end_check(tenant, note, withdraw=False, changing=())
+        return _gap(due)
+    # The figures of another question may differ only because the two do not share an answer.
+    same_question = compare(read(query.question), read(entry.question)).kind == "same"
+    proven = (change == "sure" and same_question) or due < FIRST_CHECK
+    if not proven or _was_replaced(parts, query, entry, fresh):
+        parts.store.end_check(tenant, note, withdraw=True, changing=())
+        return FIRST_CHECK if proven else _EARLY_CHECK
+    asked = _note(query, entry.id, "changing", time.time() + _CHANGING_SECONDS)
+    stored = asked._replace(
+        question_hash=question_hash(tenant, entry.question),
+        words_hash=policy.words_hash(tenant, entry.question),
+    )
+    parts.store.end_check(tenant, note, withdraw=True, changing=[asked, stored])
+    if query.reuse == "semantic":
+        parts.evidence.feedback(entry, query.question, right=False)
+    return None
+
+
+def _was_replaced(parts: CacheParts, query: Query, entry: Entry, fresh: str) -> bool:
+    """Whether another wording already holds the new figures, as after a price was changed by hand."""
+    twins = parts.store.with_words(query.words, [query.partition])
+    return any(
+        twin.created > entry.created and figure_change(twin.answer, fresh) == "none" for *_, twin in twins
+    )
+
+
+def _gap(check_at: int) -> int:
+    return min(max(2 * check_at, FIRST_CHECK), _LONGEST_GAP)
+
+
+def _note(query: Query, entry: str, kind: Literal["check", "changing"], expires: float) -> Note:
+    user = None if query.scope.security else query.user
+    return Note(entry, query.question_hash, kind, user, query.audience, query.words, expires=expires)
