@@ -1,15 +1,18 @@
+import inspect
 import subprocess
 import sys
 
 import pytest
 
 import hafiza
-from hafiza.settings import checked_settings, configured
+from hafiza.settings import Settings, checked_settings, configured
 
 PUBLIC = """
-AccessDenied Advisor AsyncMemory AsyncSession Caller Completion Context HafizaError Hit InvalidInput
-LimitExceeded Memory Miss MissingExtra ModelError NotFound OverBudget Passage Reply SchemaError Scope
-Session SettingsError StoreError Template Turn Unsupported Usage
+AccessDenied Advisor ApiKey AsyncMemory AsyncSession AsyncStream Caller Candidate ChatModel Completion
+Context Decision Document DocumentInfo Embedder Entry Explanation Fact HafizaError History Hit InvalidInput
+LimitExceeded Logged Memory Miss MissingExtra ModelError NotFound OverBudget Part Passage Recalled Reply
+SchemaError Scope Session SessionInfo SettingsError Stats StoreError Stream Summary Template Turn
+Unsupported Usage UserInfo
 """
 HEAVY = "sys.modules.keys() & 'numpy onnxruntime tokenizers huggingface_hub httpx rich mistralrs'.split()"
 
@@ -23,6 +26,11 @@ def run(code, folder):
 def test_the_public_names():
     assert sorted(hafiza.__all__) == PUBLIC.split()
     assert all(isinstance(getattr(hafiza, name), type) for name in hafiza.__all__)
+
+
+def test_every_setting_is_a_named_argument_of_memory():
+    named = inspect.signature(hafiza.Memory).parameters.keys()
+    assert named - {"template", "advisors", "unknown"} == set(Settings.__struct_fields__)
 
 
 def test_importing_makes_no_file_and_storing_loads_no_model(tmp_path):

@@ -5,16 +5,15 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
-from contextvars import copy_context
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from hafiza.access.keys import Keys
 from hafiza.cache.cache import Cache
 from hafiza.context.facts.library import Facts
-from hafiza.core.forks import PerProcess
+from hafiza.core.messages import Message
+from hafiza.core.threads import in_thread, start_in_thread
 from hafiza.documents.library import Documents
 from hafiza.errors import InvalidInput
 from hafiza.memory import Memory
@@ -22,6 +21,7 @@ from hafiza.models.protocols import ChatModel, Completion
 from hafiza.session import Session, model_of
 from hafiza.sessions.caller import Caller
 from hafiza.sessions.catalog import Sessions
+from hafiza.stores import sqlite_file
 from hafiza.turn.state import Question, Reply, Turn
 
 P = ParamSpec("P")
@@ -29,18 +29,20 @@ T = TypeVar("T")
 S = TypeVar("S")
 
 
-# Not the loop's own, which an application's slow calls could fill.
-_pool = PerProcess(lambda: ThreadPoolExecutor(32, thread_name_prefix="hafiza"))
+# A longer read would hold up the event loop for more than a hop to a thread does.
+_MOST_READ_AT_ONCE = 64
 
 
-async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    call = partial(copy_context().run, partial(function, *args, **kwargs))
-    return await asyncio.get_running_loop().run_in_executor(_pool.get(), call)
+def reads_at_once(memory: Memory, messages: int | None) -> bool:
+    """Whether so many messages can be read in the event loop. A read of a SQLite file waits for no writer."""
+    settings = memory.settings
+    is_few = isinstance(messages, int) and messages <= _MOST_READ_AT_ONCE
+    return is_few and not settings.hot and sqlite_file(settings.db) is not None
 
 
 async def commit(memory: Memory, turn: Turn, *args: Any, **options: Any) -> Reply:
     """`Memory.commit`, which leaves nothing if it is cancelled, so that the turn can be asked again."""
-    writing = asyncio.ensure_future(in_thread(memory.commit, turn, *args, **options))
+    writing = start_in_thread(memory.commit, turn, *args, **options)
     try:
         return await asyncio.shield(writing)
     except asyncio.CancelledError:
@@ -83,7 +85,7 @@ def _awaited(
     method: Callable[Concatenate[S, P], T],
 ) -> Callable[Concatenate[_Twin[S], P], Coroutine[Any, Any, T]]:
     async def twin(self: _Twin[S], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await in_thread(method, self.sync, *args, **kwargs)
+        return await start_in_thread(method, self.sync, *args, **kwargs)
 
     twin.__doc__ = method.__doc__
     return twin
@@ -107,7 +109,6 @@ class AsyncStream(AsyncIterator[str]):
 
 class AsyncSession(_Twin[Session]):
     append = _awaited(Session.append)
-    messages = _awaited(Session.messages)
     page = _awaited(Session.page)
     summaries = _awaited(Session.summaries)
     remove_last_turn = _awaited(Session.remove_last_turn)
@@ -123,6 +124,12 @@ class AsyncSession(_Twin[Session]):
         super().__init__(sync)
         self.id, self.tenant, self.user = sync.id, sync.tenant, sync.user
         self._memory = memory
+
+    async def messages(self, last: int | None = None) -> list[Message]:
+        """`Session.messages`."""
+        if reads_at_once(self._memory, last):
+            return self.sync.messages(last)
+        return await start_in_thread(self.sync.messages, last)
 
     @_like_method(Session.chat)
     async def chat(self, question: Question, **options: Any) -> Reply:

@@ -120,3 +120,21 @@ def test_a_terminal_sees_the_reply_as_it_comes_and_ctrl_c_stops_only_that(cli, u
         "two",
         "Answer 2 to: two",
     ]
+
+
+def test_the_user_is_remembered_across_sessions_until_a_fact_is_forgotten(cli, upstream):
+    upstream.answer = lambda body: "Noted."
+    cli("chat", input="I am allergic to peanuts.\n")
+    assert "1. I am allergic to peanuts." in cli("chat", "--new", input="/facts\nSuggest a dessert\n").out
+    assert "peanuts" in str(upstream.chats[-1])
+    result = cli("chat", "--new", input="/forget 1\n/facts\n/forget 1\nMay I eat peanuts?\n")
+    assert "as /facts has listed it" in result.err and "Forgotten" in result.err
+    assert "allergic" not in str(upstream.chats[-1])
+
+
+def test_a_chat_that_has_no_user_is_resumed(cli, upstream, memory):
+    memory.session("chat-20260101-abcdef").append(
+        user("I am Sara"), {"role": "assistant", "content": "Hello."}
+    )
+    cli("chat", input="Who am I?\n")
+    assert contents(upstream.chats[-1]) == ["I am Sara", "Hello.", "Who am I?"]

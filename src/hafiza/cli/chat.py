@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from hafiza.cli.options import Values, name_option, open_memory, tenant_option, with_settings
-from hafiza.cli.output import complain, counted, excerpt, note, say
+from hafiza.cli.output import complain, counted, excerpt, note, say, when
+from hafiza.context.facts.current import Fact
 from hafiza.core.messages import transcript_text
 from hafiza.errors import HafizaError, InvalidInput, NotFound
 from hafiza.memory import Memory
@@ -28,6 +29,8 @@ _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?")
 _HELP = """\
 /new                 start another session
 /context [QUESTION]  show what the model would be sent, with token counts
+/facts               list what is remembered about you
+/forget NUMBER       forget one of those facts
 /exit                leave; so does Ctrl-D. Ctrl-C stops a reply"""
 
 
@@ -87,6 +90,7 @@ def chat(
 class _Talk:
     def __init__(self, memory: Memory, id: str, user: str | None, scope: dict[str, Any]) -> None:
         self._memory, self._user, self._scope = memory, user or _DEFAULT_USER, scope
+        self._listed: list[Fact] = []
         owner: str | None = self._user
         with suppress(NotFound):
             if user is None and memory.sessions.get(id, tenant=scope["tenant"]).user is None:
@@ -113,6 +117,10 @@ class _Talk:
                 note(f"New session {self._session.id}.")
             case ("context", question):
                 self._show_context(question)
+            case ("facts", None):
+                self._show_facts()
+            case ("forget", which):
+                self._forget(which)
             case ("help", None):
                 note(_HELP)
             case (_, None) | ("new", _):
@@ -135,6 +143,20 @@ class _Talk:
             note(f"[cached: {stream.reply.source} hit]")
         if stream.reply.sources:
             note(f"[sources: {', '.join(stream.reply.sources)}]")
+
+    def _show_facts(self) -> None:
+        self._listed = self._memory.facts.list(tenant=self._session.tenant, user=self._user)
+        for number, fact in enumerate(self._listed, 1):
+            say(f"{number}. {fact.text} ({when(fact.at)})")
+        if not self._listed:
+            note("Nothing is remembered about you yet.")
+
+    def _forget(self, which: str | None) -> None:
+        if not (which and which.isdecimal() and 0 < int(which[:9]) <= len(self._listed)):
+            raise InvalidInput("/forget takes the number of a fact, as /facts has listed it")
+        fact = self._listed[int(which) - 1]
+        self._memory.facts.forget(fact.id, tenant=self._session.tenant, user=self._user)
+        note(f"Forgotten: {fact.text}")
 
     def _show_context(self, question: str | None) -> None:
         context = self._session.context(question)

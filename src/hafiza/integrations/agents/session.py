@@ -17,9 +17,10 @@ from agents.memory import await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 from agents.run import CallModelData, ModelInputData
 
-from hafiza.aio import AsyncMemory, blocking, in_thread
+from hafiza.aio import AsyncMemory, blocking, reads_at_once
 from hafiza.core.limits import checked_count
 from hafiza.core.messages import Message
+from hafiza.core.threads import in_thread, start_in_thread
 from hafiza.integrations.agents.model import HafizaModel
 from hafiza.integrations.agents.turns import Fitted, definitions, fit
 from hafiza.memory import Memory
@@ -61,13 +62,16 @@ class HafizaSession:
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None and limit <= 0:
             return []
-        messages = await in_thread(self._session.messages, limit)
+        read = self._session.messages
+        messages = read(limit) if reads_at_once(self._memory, limit) else await start_in_thread(read, limit)
         items = [item for message in messages for item in as_items(message)]
         return cast(list[TResponseInputItem], items if limit is None else items[-limit:])
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """All or none. A caller that is cancelled waits until the write has settled."""
-        await await_session_mutation(in_thread(self._add, [as_message(cast(Item, item)) for item in items]))
+        await await_session_mutation(
+            start_in_thread(self._add, [as_message(cast(Item, item)) for item in items])
+        )
 
     async def pop_item(self) -> TResponseInputItem | None:
         return cast(TResponseInputItem | None, await await_session_mutation(in_thread(self._pop)))

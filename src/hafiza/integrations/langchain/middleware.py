@@ -13,10 +13,11 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import Runtime
 
-from hafiza.aio import AsyncMemory, blocking, in_thread
+from hafiza.aio import AsyncMemory, blocking
 from hafiza.core.bounded import BoundedDict
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, sendable
+from hafiza.core.threads import in_thread
 from hafiza.errors import InvalidInput
 from hafiza.integrations.langchain import runs
 from hafiza.integrations.langchain.identity import named, with_owner

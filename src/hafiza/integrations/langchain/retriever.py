@@ -5,7 +5,8 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from pydantic import ConfigDict
 
-from hafiza.aio import AsyncMemory, blocking, in_thread
+from hafiza.aio import AsyncMemory, blocking
+from hafiza.core.threads import in_thread
 from hafiza.memory import Memory
 
 
