@@ -8,11 +8,11 @@ import hafiza
 from hafiza.settings import Settings, checked_settings, configured
 
 PUBLIC = """
-AccessDenied Advisor ApiKey AsyncMemory AsyncSession AsyncStream Caller Candidate ChatModel Completion
-Context Decision Document DocumentInfo Embedder Entry Explanation Fact HafizaError History Hit InvalidInput
-LimitExceeded Logged Memory Miss MissingExtra ModelError NotFound OverBudget Part Passage Recalled Reply
-SchemaError Scope Session SessionInfo SettingsError Stats StoreError Stream Summary Template Turn
-Unsupported Usage UserInfo
+AccessDenied Advisor ApiKey Approved AsyncMemory AsyncSession AsyncStream Caller Candidate ChatModel
+Completion Context Decision Document DocumentInfo Embedder Entry Explanation Fact Group HafizaError History
+Hit InvalidInput LimitExceeded Logged Memory Miss MissingExtra ModelError NotFound OverBudget Part Passage
+Recalled Reply SchemaError Scope Session SessionInfo SettingsError ShadowStats Stats StoreError Stream
+Summary Template Turn Unsupported Usage UserInfo
 """
 HEAVY = "sys.modules.keys() & 'numpy onnxruntime tokenizers huggingface_hub httpx rich mistralrs'.split()"
 

@@ -2,10 +2,12 @@
 from .aio import AsyncMemory as AsyncMemory
 from .aio import AsyncSession as AsyncSession
 from .aio import AsyncStream as AsyncStream
+from .cache.approved import Approved as Approved
 from .cache.results import Candidate as Candidate
 from .cache.results import Explanation as Explanation
 from .cache.results import Hit as Hit
 from .cache.results import Miss as Miss
+from .cache.stats import ShadowStats as ShadowStats
 from .cache.stats import Stats as Stats
 from .context.facts.current import Fact as Fact
 from .context.recall.search import Recalled as Recalled
@@ -40,6 +42,7 @@ from .stores.protocols.cache import Scope as Scope
 from .stores.protocols.documents import Document as Document
 from .stores.protocols.documents import DocumentInfo as DocumentInfo
 from .stores.protocols.documents import Passage as Passage
+from .stores.protocols.evidence import Group as Group
 from .stores.protocols.keys import ApiKey as ApiKey
 from .stores.protocols.sessions import SessionInfo as SessionInfo
 from .stores.protocols.sessions import Summary as Summary

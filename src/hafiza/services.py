@@ -223,9 +223,7 @@ class Services:
         for name in vars(self).keys() & {"user_sessions", "picker", "fact_source"}:
             getattr(self, name).clear()
         if "cache" in vars(self):
-            from hafiza.cache.verifier import forget
-
-            forget()
+            self.cache.forget()
         if "pool" in vars(self):
             self.pool.erase(tenant, user)
         forget_words()

@@ -61,12 +61,14 @@ class TurnCache:
         common |= {"context": {"turn": fingerprint(depends.shared)}, "parts": hashed_parts(depends.shared)}
         if not depends.is_personal:
             return common
+        told = {"history": depends.said, "personal context": depends.tagged}
+        parts = hashed_parts(depends.shared | told)
         alone = [*depends.instructions, sendable(asked)]
         person = digest(caller.user or common["asker"] or depends.tagged)
         personal = Personal(
             depends.tagged, depends.said, person, partial(self._answer_for_all, request, alone)
         )
-        return {**common, "personal": personal, "own": own}
+        return {**common, "personal": personal, "own": own, "parts": parts}
 
     def look_up(self, turn: Turn, arguments: dict[str, Any]) -> Hit | Miss:
         request, parameters = turn.request, turn.parameters
@@ -81,6 +83,7 @@ class TurnCache:
             refresh=request.refresh or turn.place.again,
             max_age=request.max_age,
             only_if_cached=request.only_if_cached,
+            hurry=True,
             approved=takes_text and arguments.get("embed", True),
         )
 
