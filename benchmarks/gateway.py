@@ -35,6 +35,51 @@ OFFLINE = {
 } | {"LITELLM_TELEMETRY_DISABLED": "true", "LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 REPEATED = "How do I reset my password?"
 ANSWER = "Open the settings, choose the account, and follow the steps that are shown there. " * 4
+PROTOCOLS = {"chat/completions": "Chat Completions", "responses": "Responses", "messages": "Messages"}
+CHAT = "chat/completions"
+
+
+def mock_reply(head, number):
+    """The number shows a client whether the answer is a fresh one."""
+    text = f"{ANSWER}({number})"
+    if b" /v1/responses" in head:
+        part = {"type": "output_text", "text": text, "annotations": []}
+        item = {"id": f"msg_{number}", "type": "message", "role": "assistant", "status": "completed"}
+        return (
+            {
+                "id": f"resp_{number}",
+                "object": "response",
+                "created_at": 1,
+                "model": "mock",
+                "status": "completed",
+            }
+            | {"output": [item | {"content": [part]}]}
+            | {"usage": {"input_tokens": 20, "output_tokens": 70, "total_tokens": 90}}
+        )
+    if b" /v1/messages" in head:
+        return (
+            {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "mock"}
+            | {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn", "stop_sequence": None}
+            | {"usage": {"input_tokens": 20, "output_tokens": 70}}
+        )
+    return (
+        {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 1, "model": "mock"}
+        | {
+            "choices": [
+                {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+            ]
+        }
+        | {"usage": {"prompt_tokens": 20, "completion_tokens": 70, "total_tokens": 90}}
+    )
+
+
+def request_body(protocol, question):
+    if protocol == "responses":
+        return {"model": "mock", "input": question}
+    messages = [{"role": "user", "content": question}]
+    if protocol == "messages":
+        return {"model": "mock-anthropic", "max_tokens": 500, "messages": messages}
+    return {"model": "mock", "messages": messages}
 
 
 async def read_message(reader):
@@ -49,16 +94,10 @@ async def mock_upstream(port):
     async def answer(reader, writer):
         while True:
             try:
-                await read_message(reader)
+                asked, _ = await read_message(reader)
             except (asyncio.IncompleteReadError, ConnectionError):
                 return
-            number = next(numbers)
-            message = {"role": "assistant", "content": f"{ANSWER}({number})"}
-            body = json.dumps(
-                {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 1, "model": "mock"}
-                | {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
-                | {"usage": {"prompt_tokens": 20, "completion_tokens": 70, "total_tokens": 90}}
-            )
+            body = json.dumps(mock_reply(asked, next(numbers)))
             head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
             writer.write(f"{head}\r\n\r\n{body}".encode())
 
@@ -68,8 +107,8 @@ async def mock_upstream(port):
 class Target:
     """A bare HTTP client, so that the load takes little of the machine from the server."""
 
-    def __init__(self, port, key, hit_header=rb"$^"):
-        self.port, self.key, self.hit_header = port, key, hit_header
+    def __init__(self, port, key):
+        self.port, self.key, self.seen = port, key, set()
 
     async def connect(self):
         deadline = time.monotonic() + 180
@@ -81,33 +120,36 @@ class Target:
                     raise
                 await asyncio.sleep(0.2)
 
-    async def ask(self, connection, question):
-        """Whether the cache answered."""
-        body = json.dumps({"model": "mock", "messages": [{"role": "user", "content": question}]})
+    async def ask(self, connection, question, protocol=CHAT):
+        """Whether the cache answered, which shows in an answer that has come before."""
+        body = json.dumps(request_body(protocol, question))
         connection[1].write(
-            f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {self.key}\r\n"
+            f"POST /v1/{protocol} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {self.key}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
         )
         head, answer = await read_message(connection[0])
         assert head.startswith(b"http/1.1 200") and ANSWER.encode() in answer, (head, answer)
-        return bool(re.search(self.hit_header, head))
+        number = re.search(rb"there\. \((\d+)\)", answer)[1]
+        repeated = number in self.seen
+        self.seen.add(number)
+        return repeated
 
-    async def latencies(self, questions, *, hits):
+    async def latencies(self, questions, *, hits, protocol=CHAT):
         """Milliseconds of the requests that were hits, or of those that were not."""
         connection, samples = await self.connect(), []
         for question in questions:
             start = time.perf_counter()
-            if await self.ask(connection, question) == hits:
+            if await self.ask(connection, question, protocol) == hits:
                 samples.append((time.perf_counter() - start) * 1000)
         connection[1].close()
         assert len(samples) > len(questions) / 2
         return samples
 
-    async def hits_a_second(self, question):
+    async def hits_a_second(self, question, protocol):
         async def load(connection):
             count = 0
             while time.perf_counter() < start + SECONDS:
-                assert await self.ask(connection, question)
+                assert await self.ask(connection, question, protocol)
                 count += 1
             connection[1].close()
             return count
@@ -165,23 +207,31 @@ def start_servers(stack, folder):
         key = memory.keys.create()
     for caches in (True, False):
         flags = ["--upstream", upstream, "--cache", "semantic" if caches else "off"]
-        ours.append(Target(start(sys.executable, "-m", "hafiza", "serve", *flags), key, rb"x-hafiza-id"))
+        ours.append(Target(start(sys.executable, "-m", "hafiza", "serve", *flags), key))
         config = folder / f"litellm-{caches}.yaml"
         model = {"model": "openai/mock", "api_base": upstream, "api_key": "unused"}
+        anthropic = {"model": "anthropic/mock", "api_base": upstream.removesuffix("/v1"), "api_key": "unused"}
         settings = {
-            "model_list": [{"model_name": "mock", "litellm_params": model}],
+            "model_list": [
+                {"model_name": "mock", "litellm_params": model},
+                {"model_name": "mock-anthropic", "litellm_params": anthropic},
+            ],
             "litellm_settings": {"cache": True, "cache_params": {"type": "local"}} if caches else {},
             "general_settings": {"master_key": PEER_KEY},
         }
         config.write_text(json.dumps(settings))
         port = start(ROOT / ".peers-litellm/bin/litellm", "--config", config, "--host", "127.0.0.1")
-        theirs.append(Target(port, PEER_KEY, rb"x-litellm-cache-key"))
+        theirs.append(Target(port, PEER_KEY))
     return direct, ours, theirs
 
 
 async def measure(direct, ours, theirs, questions):
     for target in (direct, *ours, *theirs):
-        await target.latencies([REPEATED, *questions[-20:]], hits=False)
+        await target.latencies(questions[-20:], hits=False)
+    # Hafiza's protocols share one cache, so each has a question of its own.
+    repeated = {protocol: f"{REPEATED} ({name})" for protocol, name in PROTOCOLS.items()}
+    for target, protocol in itertools.product((ours[0], theirs[0]), PROTOCOLS):
+        await target.latencies([repeated[protocol]], hits=False, protocol=protocol)
     samples = {}
     for round_ in range(ROUNDS):
         fresh = questions[round_ * CALLS : (round_ + 1) * CALLS]
@@ -190,9 +240,12 @@ async def measure(direct, ours, theirs, questions):
             found = {
                 "pass": await passing.latencies(fresh, hits=False),
                 "miss": await caching.latencies(fresh, hits=False),
-                "hit": await caching.latencies([REPEATED] * CALLS, hits=True),
-                "rate": [await caching.hits_a_second(REPEATED)],
             }
+            for protocol, question in repeated.items():
+                found["hit", protocol] = await caching.latencies(
+                    [question] * CALLS, hits=True, protocol=protocol
+                )
+                found["rate", protocol] = [await caching.hits_a_second(question, protocol)]
             for kind, values in found.items():
                 samples.setdefault((name, kind), []).extend(values)
             await asyncio.sleep(1)  # so that one's background work is not charged to the other
@@ -207,17 +260,13 @@ def main(data=None):
             stats = memory.cache.stats()
     assert stats.stored > 0.9 * sum(stats.misses.values()), stats
     assert stats.milliseconds["embedding"] and "error" not in stats.misses, stats
-    ours, theirs = medians["ours", "rate"], medians["theirs", "rate"]
-    rows = [
-        [
-            f"Exact hits a second, {CONNECTIONS} connections",
-            f"{ours:,.0f}",
-            f"{theirs:,.0f}",
-            f"{ours / theirs:.1f}x",
-        ]
-    ]
+    rows = []
+    for protocol, name in PROTOCOLS.items():
+        ours, theirs = (medians[whose, ("rate", protocol)] for whose in ("ours", "theirs"))
+        label = f"{name}: exact hits a second, {CONNECTIONS} connections"
+        rows.append([label, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x"])
     for kind, label, base in (
-        ("hit", "Exact hit, latency", 0),
+        *((("hit", protocol), f"{name}: exact hit, latency", 0) for protocol, name in PROTOCOLS.items()),
         ("pass", "Pass-through, added latency", medians["direct"]),
         ("miss", "Miss that is stored, added latency", medians["direct"]),
     ):

@@ -204,7 +204,7 @@ async def test_pydantic_ai_gets_hits_and_a_session_logs_its_steps_once(
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", gateway.key)
     calling = Reply(tool_calls=[tool_call("double", {"number": 2})], thinking="Call it.")
     upstream.script("Use the link.", calling, "4.", "Welcome.")
-    name = {"openai": "openai:gpt-5-mini", "anthropic": "anthropic:claude-haiku-4-5"}[provider]
+    name = {"openai": "openai:gpt-6.1-terra", "anthropic": "anthropic:claude-haiku-4-5"}[provider]
     async with Agent(name, instructions="Help.") as agent:
 
         @agent.tool_plain

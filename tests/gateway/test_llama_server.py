@@ -19,7 +19,7 @@ def llama():
 
 @pytest.fixture
 def gateway(open_memory, llama):
-    gateway = Gateway(open_memory(budget=300, system="Be brief."), llama)
+    gateway = Gateway(open_memory(budget=300, timeout=20, system="Be brief."), llama)
     yield gateway
     gateway.stop()
 
@@ -61,9 +61,8 @@ def test_a_long_chat_with_documents_suits_a_template_that_demands_alternation(ga
     gateway.memory.documents.add("refunds", "Refunds for a parcel are paid within nine days.")
     cited = []
     for number, protocol in enumerate(PROTOCOLS * 3):
-        limit = {"max_output_tokens" if protocol == "responses" else "max_tokens": 12}
         question = f"When are refunds for parcel {number} paid? I sent it back last week, in its own box."
-        response = gateway.ask(protocol, question, session="s", stream=number % 2 == 0, **limit)
+        response = gateway.ask(protocol, question, session="s", stream=number % 2 == 0)
         assert outcome(response) and '"error"' not in response.text
         cited.append(response.headers.get("x-hafiza-sources"))
         gateway.memory.drain()

@@ -138,6 +138,7 @@ def test_betas_go_upstream_and_divide_the_cache(gateway, upstream):
 def test_cache_marks_stay_where_the_latest_request_put_them(gateway, upstream):
     system = [{"type": "text", "text": "Be brief.", **MARK}]
     gateway.memory.documents.add("faq", "Question number five is about parcels.")
+    upstream.answer = lambda body: "Fine."
     for number in range(6):
         question = [user([{"type": "text", "text": f"Question number {number}?", **MARK}])]
         assert outcome(gateway.ask("messages", question, session="s", system=system))

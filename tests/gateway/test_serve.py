@@ -15,6 +15,7 @@ import pytest
 
 import hafiza
 from hafiza.cli.app import run
+from hafiza.settings import Settings
 from tests.fakes import user
 from tests.gateway.running import outcome, text, until
 from tests.upstream import Reply
@@ -36,6 +37,11 @@ def serving(upstream, *flags):
             yield server, re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
         finally:
             server.terminate()
+
+
+def refuses(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", httpx.URL(url).port)) != 0
 
 
 def chat(url, key, question, **headers):
@@ -88,12 +94,7 @@ def test_a_request_under_way_is_finished_at_shutdown_and_the_log_holds_no_text(c
         asked = pool.submit(chat, url, key, "Private question", **{"X-Hafiza-Session": "Private name"})
         until(lambda: upstream.chats)
         server.send_signal(signal.SIGTERM)
-
-        def refuses():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", httpx.URL(url).port)) != 0
-
-        until(refuses)
+        until(lambda: refuses(url))
         gate.set()
         assert text(asked.result()) == "Private answer"
         log = server.stderr.read()
@@ -101,6 +102,36 @@ def test_a_request_under_way_is_finished_at_shutdown_and_the_log_holds_no_text(c
     assert "POST /v1/chat/completions 200" in log and "Private" not in log and key not in log
     with hafiza.Memory() as memory:
         assert (len(memory.session("Private name").messages()), memory.cache.stats().requests) == (2, 1)
+
+
+def test_shutdown_does_not_wait_for_summaries(cli, upstream):
+    key, never = cli("keys", "create")[1].strip(), threading.Event()
+    long = "The courier calls first. " * 30
+    upstream.answer = lambda body: Reply(
+        long, gate=None if body["messages"][-1]["content"] == "More" else never
+    )
+    with serving(upstream, "--budget", "300", "--quiet", "--recall", "off") as (server, url):
+        while all(body["messages"][-1]["content"] == "More" for body in upstream.chats):
+            assert outcome(chat(url, key, "More", **{"X-Hafiza-Session": "s"}))
+        server.terminate()
+        assert server.wait(60) == 0
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_second_signal_stops_it_with_a_request_under_way(cli, upstream, workers):
+    key = cli("keys", "create")[1].strip()
+    upstream.script(Reply("Never", gate=threading.Event()))
+    with serving(upstream, "--workers", workers) as (server, url), ThreadPoolExecutor() as pool:
+        asked = pool.submit(chat, url, key, "Why?")
+        until(lambda: upstream.chats)
+        server.send_signal(signal.SIGINT)
+        server.send_signal(signal.SIGTERM)
+        assert server.wait() > 128 and isinstance(asked.exception(), httpx.TransportError)
+
+
+def test_help_lists_every_setting(cli):
+    shown = cli("serve", "--help")[1]
+    assert all(f"--{name.replace('_', '-')} " in shown for name in Settings.__struct_fields__)
 
 
 def test_workers_share_the_cache_the_metrics_and_a_revocation(cli, upstream):

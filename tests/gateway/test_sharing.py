@@ -38,6 +38,8 @@ def test_they_make_one_call_and_one_entry_and_each_has_its_own_id(gateway, upstr
     assert len({(events(one)[0] if stream else one.json())["id"] for one in responses}) == 8
     assert [one.headers["x-hafiza-reason"] for one in responses].count("shared") == 7
     assert (len(upstream.chats), len(gateway.memory.cache.entries())) == (1, 1)
+    gateway.memory.drain()
+    assert gateway.memory.cache.stats().shared == 7
 
 
 def test_each_session_logs_the_shared_answer_once(gateway, upstream, gate):
@@ -101,3 +103,24 @@ def test_a_request_after_an_invalidation_does_not_join_a_call_from_before_it(gat
     gate.set()
     first.read(), second.read()
     assert [entry.answer for entry in gateway.memory.cache.entries()] == [text(second)] != [text(first)]
+
+
+def test_a_tenant_whose_requests_are_stalled_leaves_threads_for_the_hits_of_another(open_gateway):
+    class Stalls:
+        def before(self, turn):
+            if turn.caller.tenant == "slow":
+                stalled.append(turn)
+                released.wait()
+
+    stalled, released = [], threading.Event()
+    gateway = open_gateway(advisors=[Stalls()])
+    slow = gateway.memory.keys.create(tenant="slow")
+    gateway.chat("Why?")
+    with ThreadPoolExecutor(50) as pool:
+        try:
+            asked = [pool.submit(gateway.chat, "Why?", key=slow) for _ in range(50)]
+            until(lambda: len(stalled) >= 32)
+            assert gateway.chat("Why?").headers["x-hafiza-cache"] == "exact"
+        finally:
+            released.set()
+    assert {one.result().status_code for one in asked} == {200}

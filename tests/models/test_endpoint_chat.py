@@ -8,7 +8,7 @@ import pytest
 from hafiza.errors import ModelError, SettingsError
 from hafiza.models import endpoint
 from hafiza.models.chat import complete, open_chat_model
-from hafiza.models.protocols import Completion, Usage
+from hafiza.models.protocols import Completion, EndpointError, Usage
 from tests.upstream import Reply, Upstream, tool_call
 
 HI = [{"role": "user", "content": "Hi"}]
@@ -193,3 +193,27 @@ async def test_cancelling_an_async_stream_hangs_up(server, model):
     await anext(reply)
     await reply.aclose()
     assert await asyncio.to_thread(server.abandoned.wait, 30)
+
+
+def test_azure_gets_the_key_in_its_own_header_and_nobody_else_does(server, model):
+    deployed = open_chat_model("m", base_url=f"{server.url}/openai/deployments/m?api-version=1", api_key=KEY)
+    for one in (deployed, model):
+        complete(one, HI, {})
+        one.close()
+    assert [request.headers.get("api-key") for request in server.requests] == [KEY, None]
+
+
+def test_a_provider_that_refuses_reasoning_is_asked_once_more_without_it(server, model):
+    calling = {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [tool_call("f")],
+        "reasoning_content": "Hmm.",
+    }
+    refusal = Reply("property 'reasoning_content' is unsupported", status=400)
+    server.script(refusal, "Fine.", refusal, refusal)
+    assert complete(model, [*HI, calling], {}).message["content"] == "Fine."
+    assert ["reasoning_content" in body["messages"][1] for body in server.chats] == [True, False]
+    with pytest.raises(EndpointError) as raised:
+        complete(model, [*HI, calling], {})
+    assert (raised.value.kind, raised.value.status, len(server.chats)) == ("status", 400, 4)

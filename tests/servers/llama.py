@@ -26,6 +26,8 @@ _TEMPLATE = """
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n' -}}{%- endif -%}
 """
+# So small a model would ramble until its window is full.
+_GRAMMAR = 'root ::= [A-Za-z0-9 ,+=]{1,30} "."'
 _TENSORS = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
@@ -48,8 +50,17 @@ def llama_server():
         _convert(partial := weights.with_suffix(f".{os.getpid()}"))
         partial.replace(weights)
     options = f"--host 127.0.0.1 --port {port} --offline --jinja --ctx-size 4096 --parallel 1 --threads 1"
-    options += " --temp 0 --n-predict 40 --embeddings --pooling mean --no-warmup"
-    command = [program, "--model", weights, "--chat-template", _TEMPLATE, *options.split()]
+    options += " --temp 0 --embeddings --pooling mean --no-warmup"
+    command = [
+        program,
+        "--model",
+        weights,
+        "--chat-template",
+        _TEMPLATE,
+        "--grammar",
+        _GRAMMAR,
+        *options.split(),
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not _is_up(port):

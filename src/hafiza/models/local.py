@@ -14,6 +14,7 @@ from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
 
 # Small models can ramble until their window is full.
 _MAX_TOKENS = 512
+_HUB_SECONDS = 20
 _FILES = ["*.json", "*.jinja", "model*.safetensors"]
 _SAME_NAME = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")
 _PARAMETERS = {name: name for name in _SAME_NAME} | {
@@ -69,12 +70,14 @@ class LocalModel(BlockingModel):
 
 def _download(name: str) -> str:
     """Through the hub's own client, which shows progress and honours proxies and certificates."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import model_info, snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
     try:
         return snapshot_download(name, allow_patterns=_FILES, local_files_only=True)
     except LocalEntryNotFoundError:
+        # The download's own first request has no timeout, so a silent hub would hang it.
+        model_info(name, timeout=_HUB_SECONDS)
         return snapshot_download(name, allow_patterns=_FILES)
 
 
