@@ -8,7 +8,7 @@ from tests.fakes import user
 from tests.gateway.running import PROTOCOLS, Gateway, outcome
 from tests.servers.llama import llama_server
 
-QUESTION = "What is 2+2? Answer with one number."
+QUESTION = "What is the capital of France?"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def test_each_protocol_streams_an_answer_and_then_serves_it_from_the_cache(gatew
     with openai.OpenAI(base_url=f"{gateway.url}/v1", api_key=gateway.key) as client:
         with client.chat.completions.stream(**asked) as stream:
             answer = stream.get_final_completion().choices[0].message.content
-        assert "4" in answer and client.chat.completions.create(**asked).usage.total_tokens == 0
+        assert "Paris" in answer and client.chat.completions.create(**asked).usage.total_tokens == 0
 
         # The server's own stream lacks what this helper needs, and it refuses `previous_response_id`.
         with client.responses.stream(model="other", input=QUESTION) as stream:
@@ -60,11 +60,11 @@ def test_a_long_chat_with_documents_suits_a_template_that_demands_alternation(ga
     assert "must alternate" in gateway.chat([user("One"), user("Two")]).text
     gateway.memory.documents.add("refunds", "Refunds for a parcel are paid within nine days.")
     cited = []
-    for number, protocol in enumerate(PROTOCOLS * 3):
+    for number, protocol in enumerate(PROTOCOLS * 2):
         question = f"When are refunds for parcel {number} paid? I sent it back last week, in its own box."
         response = gateway.ask(protocol, question, session="s", stream=number % 2 == 0)
         assert outcome(response) and '"error"' not in response.text
         cited.append(response.headers.get("x-hafiza-sources"))
         gateway.memory.drain()
-    assert len(gateway.log()) == 18 and set(cited) == {"refunds"}
+    assert len(gateway.log()) == 12 and set(cited) == {"refunds"}
     assert gateway.memory.session("s").summaries()

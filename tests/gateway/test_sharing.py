@@ -39,7 +39,7 @@ def test_they_make_one_call_and_one_entry_and_each_has_its_own_id(gateway, upstr
     assert [one.headers["x-hafiza-reason"] for one in responses].count("shared") == 7
     assert (len(upstream.chats), len(gateway.memory.cache.entries())) == (1, 1)
     gateway.memory.drain()
-    assert gateway.memory.cache.stats().shared == 7
+    assert gateway.memory.cache.stats().shared_calls == 7
 
 
 def test_each_session_logs_the_shared_answer_once(gateway, upstream, gate):

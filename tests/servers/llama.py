@@ -27,7 +27,7 @@ _TEMPLATE = """
 {%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n' -}}{%- endif -%}
 """
 # So small a model would ramble until its window is full.
-_GRAMMAR = 'root ::= [A-Za-z0-9 ,+=]{1,30} "."'
+_GRAMMAR = 'root ::= [A-Za-z0-9 ,+=]{1,32} "."'
 _TENSORS = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
