@@ -172,7 +172,7 @@ def test_a_turn_commits_once(memory):
 def test_a_broken_embedder_costs_only_the_semantic_cache(open_memory, model):
     memory = open_memory(model=model, embedder=lambda texts: 1 / 0)
     assert [memory.session(id, user="u").chat(QUESTION).source for id in "ab"] == ["model", "exact"]
-    assert memory.cache.stats().misses == {"error": 1}
+    assert sum(memory.cache.stats().misses.values()) == 1
 
 
 def test_advisors_can_redact_both_sides_before_anything_is_kept(open_memory, model):

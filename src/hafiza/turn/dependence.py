@@ -143,7 +143,7 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
     whole = context(system, before) if history.is_whole and not history.recent else None
     if whole and retrieved:
         # All that is recalled may be the user's own earlier asking of this question.
-        only_repeats = all(found.said for found in retrieved) and not remembered and stands_alone(question)
+        only_repeats = all(found.said for found in retrieved) and not remembered
         whole = {**whole, "user": request.caller.security and request.caller.user} if only_repeats else None
     return Dependence(
         shared,
