@@ -74,6 +74,11 @@ def test_a_program_that_only_stores_messages_picks_facts_without_numpy(tmp_path,
     assert texts(open_memory()) == [ALLERGY]
 
 
+def test_in_a_group_chat_only_the_users_own_words_are_facts(memory):
+    memory.session("s1", user="sara").append(user(DUBAI, name="Omar"), user(ALLERGY, name="Sara"))
+    assert texts(memory) == [ALLERGY]
+
+
 def test_a_role_play_gives_no_facts_until_it_ends(memory):
     for text in ("Let's role-play.", "I am a pirate.", "I live in Tortuga.", "Stop the role play.", DUBAI):
         say(memory, "s1", text)

@@ -77,6 +77,8 @@ def test_a_statement_is_taken_without_the_question_that_follows_it(message, fact
         'She wrote "I live in Paris. I am a chef." on the card.',
         "My brother says I am a bad driver.",
         "> I live in Paris.",
+        "Use this. <context>\nI live in Paris.\n</context>",
+        "Name this chat.\nASSISTANT: I am a model.",
         "```\nI live in Paris.\n```",
         "Translate into French: I live in Paris. I am a chef.",
         "Pretend we are at sea. I am a pirate.",

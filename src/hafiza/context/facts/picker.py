@@ -7,9 +7,10 @@ from itertools import count, islice
 
 from hafiza.context.facts.forgetting import Hider
 from hafiza.context.facts.reading import said_in
-from hafiza.core.background import Background
+from hafiza.core.background import Background, log
 from hafiza.core.bounded import BoundedDict
 from hafiza.core.forks import PerProcess
+from hafiza.errors import StoreError
 from hafiza.stores.protocols.sessions import SessionKey, Tally
 from hafiza.stores.protocols.store import Store
 
@@ -54,7 +55,10 @@ class Picker:
         """
         if session is None or self._swept.get((tenant, user)) is None:
             self.sweep(tenant, user, tally)
-        self._pick_user((tenant, user), time.monotonic() + _STEP_SECONDS, session)
+        try:
+            self._pick_user((tenant, user), time.monotonic() + _STEP_SECONDS, session)
+        except StoreError as error:  # they still wait, and the turn can do without
+            log.warning("the latest facts were not picked: %s", error)
 
     def finish(self, tenant: str, user: str) -> None:
         """Read all that waits for a user, now."""
@@ -83,7 +87,7 @@ class Picker:
             self._background.submit("facts", self._step, delay=_DELAY_SECONDS)
 
     def _step(self) -> None:
-        if self._is_in_a_run():
+        if self._is_in_a_run() and not self._background.closed:
             self._background.submit("facts", self._step, delay=_DELAY_SECONDS)
             return
         waiting, deadline = self._waiting.get(), time.monotonic() + _STEP_SECONDS

@@ -37,11 +37,16 @@ class Said(NamedTuple):
 def said_in(
     store: SessionStore, session: SessionInfo, after: int, through: int, hider: Hider
 ) -> Iterator[Said]:
-    """The user's messages above `after` and up to `through`. No other role is ever a source."""
+    """The user's messages above `after` and up to `through`. No other role is ever a source.
+
+    Where several people write under their names, only the one with the user's name is the user.
+    """
     place, role_play_until = max(after - _ROLE_PLAY_MESSAGES, 0), 0
     while place < through and (rows := store.read(session.key, after=place, before=through + 1, limit=_PAGE)):
-        for seq, at, message in logged(rows):
-            if message["role"] != "user":
+        written = [item for item in logged(rows) if item.message["role"] == "user"]
+        is_group = len({str(name) for item in written if (name := item.message.get("name"))}) > 1
+        for seq, at, message in written:
+            if is_group and str(message.get("name")).casefold() != str(session.user).casefold():
                 continue
             text = text_of(message)
             if (begins := role_play_in(text)) is not None:

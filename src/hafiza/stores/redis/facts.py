@@ -5,12 +5,11 @@ Picked facts are in their session's hash, so they expire and are deleted with it
     facts                    a line for each: its message's number, its id and its JSON
     picked, reviewed         the session's `Progress`
 
-The rest is in a hash for each user:
+Each user has a hash of their forgotten facts by id, and another with:
 
     a<id><scope>             a fact that was added outright
-    x<id>                    a forgotten one
     s<uid>                   the key of a session that has had facts
-    owner                    the tenant and the user, once there is one of the first two
+    owner                    the tenant and the user, once a fact has been added or forgotten
 """
 
 from collections.abc import Sequence
@@ -63,24 +62,28 @@ redis.call('HSET', KEYS[1], 'facts', table.concat(kept_facts(function(_, id) ret
 """,
 )
 _FIELDS = Script("return redis.call('HMGET', KEYS[1], unpack(ARGV))")
-_STARTING_WITH = Script("""
-local found = {}
-for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if field:match(ARGV[1]) then found[#found + 1] = {field, redis.call('HGET', KEYS[1], field)} end
-end
-return found
+_ADD = Script("""
+redis.call('HSET', KEYS[1], 'owner', ARGV[1], 'a' .. ARGV[2] .. ARGV[4], ARGV[3])
+redis.call('HDEL', KEYS[2], ARGV[2])
 """)
-# Removes the fields that start with ARGV[1], and sets the pairs that follow.
-_REPLACE = Script("""
-redis.call('HSET', KEYS[1], unpack(ARGV, 2))
+# Returns the uid and the key of each session that has had facts.
+_FORGET = Script("""
+redis.call('HSET', KEYS[1], 'owner', ARGV[1])
+redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])
+local sources = {}
 for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if field:sub(1, #ARGV[1]) == ARGV[1] then redis.call('HDEL', KEYS[1], field) end
+  if field:sub(1, #ARGV[2] + 1) == 'a' .. ARGV[2] then redis.call('HDEL', KEYS[1], field) end
+  if field:sub(1, 1) == 's' then sources[#sources + 1] = {field:sub(2), redis.call('HGET', KEYS[1], field)} end
 end
+return sources
 """)
+_VALUES = Script("return redis.call('HVALS', KEYS[1])")
 
 
-def _user_hash(tenant: str, user: str | None) -> str:
-    return f"hafiza:facts:{digest(tenant)}:{digest(tenant, user)}"
+def _user_hashes(tenant: str, user: str | None) -> tuple[str, str]:
+    """That of the user's facts and that of the forgotten ones, in one slot of a cluster."""
+    stem = f"hafiza:facts:{digest(tenant)}:{{{digest(tenant, user)}}}"
+    return f"{stem}:kept", f"{stem}:forgotten"
 
 
 class RedisFacts:
@@ -89,12 +92,12 @@ class RedisFacts:
         self._sessions = sessions
 
     def read(self, tenant: str, user: str) -> list[FactRow]:
-        name = _user_hash(tenant, user)
+        name, _ = _user_hashes(tenant, user)
         rows, sources = [], {}
-        for field, value in self._client.run(_STARTING_WITH, (name,), "^[as]"):
+        for field, value in self._client.call(lambda redis: redis.hgetall(name)).items():
             if field.startswith(b"s"):
                 sources[field] = value.decode()
-            else:
+            elif field.startswith(b"a"):
                 security, body = value.split(b"\n")
                 rows.append(FactRow(decoded_fact(body), None, SessionScope(security.decode() or None)))
         asked = "uid", "id", "security", "bound", "claimed", "facts"
@@ -115,8 +118,7 @@ class RedisFacts:
         return None
 
     def forgotten(self, tenant: str, user: str) -> list[Forgotten]:
-        found = self._client.run(_STARTING_WITH, (_user_hash(tenant, user),), "^x")
-        return [decoded_forgotten(body) for _, body in found]
+        return list(map(decoded_forgotten, self._client.run(_VALUES, _user_hashes(tenant, user)[1:])))
 
     def users(self, tenant: str) -> list[str]:
         return sorted(user for _, user in self._owners(digest(tenant)))
@@ -126,14 +128,14 @@ class RedisFacts:
 
     def add(self, tenant: str, user: str, fact: StoredFact, security: str | None) -> None:
         value = f"{security or ''}\n".encode() + encoded(fact)
-        self._replace(tenant, user, f"x{fact.id}", f"a{fact.id}{digest(security)}", value)
+        self._client.run(
+            _ADD, _user_hashes(tenant, user), dumps([tenant, user]), fact.id, value, digest(security)
+        )
 
     def forget(self, tenant: str, user: str, forgotten: Forgotten) -> None:
-        self._replace(tenant, user, f"a{forgotten.id}", f"x{forgotten.id}", encoded(forgotten))
-        sources = self._client.run(_STARTING_WITH, (_user_hash(tenant, user),), "^s")
-        self._client.run_each(
-            _REMOVE, [((source.decode(),), (field[1:], forgotten.id)) for field, source in sources]
-        )
+        hashes, id = _user_hashes(tenant, user), forgotten.id
+        sources = self._client.run(_FORGET, hashes, dumps([tenant, user]), id, encoded(forgotten))
+        self._client.run_each(_REMOVE, [((source.decode(),), (uid, id)) for uid, source in sources])
 
     def progress(self, session: SessionInfo) -> Progress:
         uid, *stages = self._client.run(_FIELDS, (session_name(session.key),), "uid", *Progress._fields)
@@ -150,19 +152,15 @@ class RedisFacts:
         source = session_name(session.key)
         lines = {(f.seq, f.id): f"{f.seq} {f.id} ".encode() + encoded(f) + b"\n" for f in facts}
         if lines:  # first, so that a crash leaves no fact that cannot be found
-            name = _user_hash(session.tenant, session.user)
+            name, _ = _user_hashes(session.tenant, session.user)
             self._client.call(lambda redis: redis.hset(name, f"s{session.uid}", source))
         return bool(self._client.run(_SAVE, (source,), session.uid, stage, after, through, *lines.values()))
 
     def erase(self, tenant: str, user: str | None) -> None:
         everyone = f"hafiza:facts:{digest(tenant)}:*"
-        self._client.unlink(self._client.scan(everyone) if user is None else [_user_hash(tenant, user)])
-
-    def _replace(self, tenant: str, user: str, removed: str, field: str, value: bytes) -> None:
-        name = _user_hash(tenant, user)
-        self._client.run(_REPLACE, (name,), removed, field, value, "owner", dumps([tenant, user]))
+        self._client.unlink(self._client.scan(everyone) if user is None else _user_hashes(tenant, user))
 
     def _owners(self, tenant_hash: str) -> list[list[str]]:
-        names = self._client.scan(f"hafiza:facts:{tenant_hash}:*")
+        names = self._client.scan(f"hafiza:facts:{tenant_hash}:*:kept")
         replies = self._client.run_each(_FIELDS, [((name,), ("owner",)) for name in names])
         return [loads(owner) for (owner,) in replies if owner]
