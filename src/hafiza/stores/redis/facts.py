@@ -73,7 +73,7 @@ redis.call('HSET', KEYS[2], ARGV[2], ARGV[3])
 local sources = {}
 for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
   if field:sub(1, #ARGV[2] + 1) == 'a' .. ARGV[2] then redis.call('HDEL', KEYS[1], field) end
-  if field:sub(1, 1) == 's' then sources[#sources + 1] = {field:sub(2), redis.call('HGET', KEYS[1], field)} end
+  if field:sub(1, 1) == 's' then table.insert(sources, {field:sub(2), redis.call('HGET', KEYS[1], field)}) end
 end
 return sources
 """)
