@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hafiza.access.keyed import KeyedMemory
-from hafiza.aio import in_thread
+from hafiza.core.threads import in_thread
 from hafiza.core.bounded import BoundedDict
 from hafiza.errors import HafizaError
 from hafiza.gateway.http import Exchange, Refusal, json_object, log, refusal_for

@@ -1,17 +1,23 @@
 """The way in to everything that one key may do."""
 
+from dataclasses import replace
 from typing import Any
 
 from hafiza.access.keyed.cache import KeyedCache
 from hafiza.access.keyed.documents import KeyedDocuments
+from hafiza.access.keyed.facts import KeyedFacts
 from hafiza.access.keyed.rights import Rights
 from hafiza.access.keyed.sessions import KeyedSessions
+from hafiza.context.recall.search import Recalled
 from hafiza.errors import AccessDenied
 from hafiza.memory import Memory
 from hafiza.models.protocols import Completion
 from hafiza.session import Session
+from hafiza.sessions.caller import Caller
+from hafiza.settings import Reach
 from hafiza.stores.protocols.keys import ApiKey
-from hafiza.turn.state import Caller, Question, Reply, Turn
+from hafiza.stores.protocols.sessions import SessionInfo
+from hafiza.turn.state import Question, Reply, Turn
 
 
 class KeyedMemory:
@@ -26,6 +32,7 @@ class KeyedMemory:
         self.rights = Rights(key)
         self.settings = memory.settings
         self.has_cache = memory.has_cache
+        self.model = memory.model
 
     @property
     def sessions(self) -> KeyedSessions:
@@ -40,6 +47,13 @@ class KeyedMemory:
     def documents(self) -> KeyedDocuments:
         return KeyedDocuments(self._memory.documents, self.rights)
 
+    def facts(self, user: str | None = None) -> KeyedFacts:
+        return KeyedFacts(self._memory.facts, self.rights, self.rights.vouched_user(user))
+
+    def recall(self, question: str, user: str | None = None) -> list[Recalled]:
+        """From all of the user's sessions that the key opens."""
+        return self._memory.recall(question, self.caller(self.rights.vouched_user(user)))
+
     def caller(
         self,
         user: str | None = None,
@@ -52,7 +66,7 @@ class KeyedMemory:
 
         `policy` is the fields of `Caller` that a request may choose, such as `ttl` and `cache`.
         """
-        key, rights, recall = self.key, self.rights, self.settings.recall
+        key, rights = self.key, self.rights
         user = rights.user_for(user)
         return Caller(
             tenant=key.tenant,
@@ -62,7 +76,7 @@ class KeyedMemory:
             claimed=user is not None and not rights.vouches,
             rights=rights.session_rights,
             domain=rights.domain_for(domain),
-            recall="session" if recall == "user" and not rights.vouches else recall,
+            recall=self._recall(rights.vouches),
             **policy,
         )
 
@@ -82,6 +96,14 @@ class KeyedMemory:
         self.rights.require("manage", "opening a session outside a chat")
         return self._memory.session_for(id, self.caller(user, **options))
 
+    def session_as_written(self, info: SessionInfo, *, security: str | None, domain: str | None) -> Session:
+        """A session as the key that wrote it would open it, so that its prompt is the same."""
+        self.rights.require("admin", "opening a session as another key")
+        caller = self.caller(info.user, security=security, domain=domain)
+        if info.claimed and not info.bound:
+            caller = replace(caller, claimed=True, recall=self._recall(vouched=False))
+        return self._memory.session_for(info.id, caller)
+
     def erase(self, *, user: str | None = None, everything: bool = False) -> None:
         """Remove a user, or the whole tenant with its keys."""
         if everything:
@@ -90,3 +112,6 @@ class KeyedMemory:
         if self.key.security or self.key.user not in (None, user):
             raise AccessDenied("this erasure would reach beyond the key's user or security scope")
         self._memory.erase(tenant=self.key.tenant, user=user, everything=everything)
+
+    def _recall(self, vouched: bool) -> Reach:
+        return "session" if self.settings.recall == "user" and not vouched else self.settings.recall

@@ -1,7 +1,7 @@
 """What follows from a key's role, user and security scope."""
 
 from hafiza.core.limits import checked_names
-from hafiza.errors import AccessDenied
+from hafiza.errors import AccessDenied, InvalidInput
 from hafiza.stores.protocols.keys import ROLES, ApiKey, Role
 from hafiza.stores.protocols.sessions import SessionRights
 
@@ -20,12 +20,30 @@ class Rights:
                 f"{action} needs a key with the role {role}, and this key's is {self.key.role}"
             )
 
+    def reads(self, security: str | None) -> bool:
+        """Whether the key sees the documents and approved answers of a security scope."""
+        return security in (None, self.key.security) or self.has_role("admin")
+
+    def require_change(self, security: str | None) -> None:
+        """Raises `AccessDenied` unless the key may change what everyone in a security scope is told."""
+        self.require("manage", "changing documents or approved answers")
+        if self.key.user or (security != self.key.security and not self.has_role("admin")):
+            raise AccessDenied("this change would reach beyond the key's user or security scope")
+
     def user_for(self, named: str | None) -> str | None:
         """A key that is bound to a user acts for that user, whatever the request says."""
         if self.key.user:
             return self.key.user
         checked_names(user=named)
         return named
+
+    def vouched_user(self, named: str | None) -> str:
+        """Raises `AccessDenied` if the name would be a mere claim, and `InvalidInput` if there is none."""
+        if not self.vouches:
+            raise AccessDenied("a user's memory needs a key that was made with --user, or with --role app")
+        if (user := self.user_for(named)) is None:
+            raise InvalidInput("this key is bound to no user, so the request must name one")
+        return user
 
     def security_for(self, named: str | None) -> str | None:
         """The key's security scope. Only an admin may name another."""

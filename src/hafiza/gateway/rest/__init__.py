@@ -1,5 +1,6 @@
 """The routes that FastAPI serves and describes."""
 
-from hafiza.gateway.rest import cache, documents, openai, operations, sessions
+from hafiza.gateway import mcp
+from hafiza.gateway.rest import cache, documents, facts, openai, operations, sessions
 
-routers = [module.router for module in (openai, sessions, documents, cache, operations)]
+routers = [module.router for module in (openai, sessions, documents, facts, cache, operations, mcp)]

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from hafiza.access.keyed import KeyedMemory
 from hafiza.core.limits import MAX_COUNT, MAX_NAME_CHARACTERS
 from hafiza.gateway.auth import KEYED_MEMORY
-from hafiza.gateway.http import encoded
 from hafiza.memory import Memory
+from hafiza.protocols.events import encoded
 from hafiza.stores.protocols.keys import ApiKey, Role
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]

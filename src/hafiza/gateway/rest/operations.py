@@ -1,17 +1,12 @@
 """Health, readiness, metrics and erasure."""
 
-from importlib import import_module
-
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, StrictBool
 
-from hafiza.embedding.embedders import LocalEmbedder
 from hafiza.errors import ModelError
 from hafiza.gateway.http import Refusal, log
-from hafiza.gateway.rest.common import Body, Failure, Keyed, Name, Store, router_for
-from hafiza.memory import Memory
-from hafiza.text.tokens import tokenizer_for
+from hafiza.gateway.rest.common import Body, Failure, Keyed, Name, router_for
 
 router = APIRouter()
 _managed = router_for("manage", "Operations")
@@ -26,19 +21,6 @@ class Erasure(Body):
     everything: StrictBool = False
 
 
-def warm_up(memory: Memory) -> None:
-    """Load what the first request would otherwise wait for."""
-    tokenizer_for().count("warm")
-    services = memory.services
-    if memory.settings.cache == "semantic" and services.store.is_sql:
-        import_module("hafiza.cache.verifier").read("How do I warm up?")
-        try:
-            if isinstance(services.embedder, LocalEmbedder):
-                services.embedder.embed(["warm"])
-        except ModelError as error:
-            log.warning("the embedder did not load: %s", error)
-
-
 @router.get("/health", tags=["Operations"])
 async def health() -> Status:
     """The process is serving."""
@@ -46,11 +28,17 @@ async def health() -> Status:
 
 
 @router.get("/ready", tags=["Operations"], responses={503: {"model": Failure}})
-def ready(request: Request, memory: Store) -> Status:
-    """The embedder has loaded and the database answers. The upstream is not asked: hits need none."""
+def ready(request: Request) -> Status:
+    """The database answers, and the embedder is loaded and not failing. Hits need no upstream."""
     if (warming := request.app.state.warming) and not warming.done():
         raise Refusal(503, "starting", "the gateway is still loading")
-    memory.keys.verify("")
+    try:
+        request.app.state.memory.check()
+    except ModelError as error:
+        log.warning("not ready: %s", error)
+        raise Refusal(
+            503, "unavailable", "the embedder is failing; the gateway's log has the cause"
+        ) from None
     return Status(status="ok")
 
 

@@ -6,7 +6,6 @@ from fastapi import Depends, Header, Query, Response
 from pydantic import BaseModel, Field
 
 from hafiza.errors import NotFound
-from hafiza.gateway.conversation import without_notes
 from hafiza.gateway.rest.common import (
     Body,
     Count,
@@ -20,6 +19,7 @@ from hafiza.gateway.rest.common import (
     router_for,
 )
 from hafiza.session import Session
+from hafiza.sessions.notes import without_notes
 
 router = router_for("manage", "Sessions")
 

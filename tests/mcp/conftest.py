@@ -1,0 +1,1 @@
+from tests.gateway.conftest import gateway, open_gateway, upstream  # noqa: F401
