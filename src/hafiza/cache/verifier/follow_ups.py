@@ -5,6 +5,7 @@ from hafiza.cache.verifier.reading import Reading, Word, read
 from hafiza.text.lexicon import Kind, Lexicon, lexicon
 
 _CONTENT = (Kind.PLAIN, Kind.NAME)
+_YOURS = ("your", "-تان")
 _SHORTEST_STATEMENT = 3
 
 
@@ -17,7 +18,9 @@ def stands_alone(question: str) -> bool:
     content = {word.term for word in reading.words if word.kind in _CONTENT}
     # "What is the fee?" names an aspect of something, and not the thing.
     subjects = [word for word in reading.words if word.kind in _CONTENT and word.term not in known.aspects]
-    if not subjects or len(content) + bool(reading.mine) < 2:
+    # One word is enough where it says whose, or with a unit: "your branches", «ساعات العمل».
+    is_narrowed = reading.mine or any(word.term in _YOURS or word.kind is Kind.UNIT for word in reading.words)
+    if not subjects or len(content) + bool(is_narrowed) < 2:
         return False
     # Where a sentence needs no "is" or "do", only a short one can be told from a fragment.
     if (len(content) < _SHORTEST_STATEMENT or not known.free_order) and _is_fragment(reading, known):
