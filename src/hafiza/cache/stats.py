@@ -91,6 +91,10 @@ def token_counters(ledger: Ledger, model: str, usage: Usage) -> dict[str, int]:
     return {f"{ledger}:in:{name}": usage.prompt_tokens, f"{ledger}:out:{name}": usage.completion_tokens}
 
 
+def cost(usage: Usage, price: Price) -> float:
+    return (usage.prompt_tokens * price.input + usage.completion_tokens * price.output) / 1e6
+
+
 def summed(
     counters: Iterable[tuple[int, str, int]],
     prices: Mapping[str, Price] | None = None,
@@ -153,7 +157,7 @@ def _priced(totals: Counter[str], prices: Mapping[str, Price]) -> tuple[dict[str
         for name, tokens in _under(f"{ledger}:", totals).items():
             side, _, model = name.partition(":")
             if price := prices.get(model):
-                money[ledger] += tokens * (price.input if side == "in" else price.output) / 1e6
+                money[ledger] += cost(Usage(tokens, 0) if side == "in" else Usage(0, tokens), price)
             else:
                 unpriced.add(model)
     return money, sorted(unpriced)

@@ -4,26 +4,26 @@ from dataclasses import asdict
 from typing import Any, Literal
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, StrictBool
 
+from hafiza.cache.export import decision_json, exported
 from hafiza.cache.results import Hit
-from hafiza.errors import AccessDenied, InvalidInput, NotFound
-from hafiza.gateway.access import user_for
+from hafiza.errors import InvalidInput
 from hafiza.gateway.rest.common import (
     Body,
     Count,
-    Key,
+    Keyed,
     Name,
     Object,
+    PageSize,
     Seconds,
-    Store,
     fields_of,
     reply,
     router_for,
 )
 from hafiza.settings import Reuse
-from hafiza.stores.protocols.cache import Scope
-from hafiza.stores.protocols.keys import ApiKey
+from hafiza.stores.protocols.cache import Outcome as DecisionOutcome
 
 router = router_for("manage", "Cache")
 
@@ -54,6 +54,8 @@ class Storing(Lookup):
     sources: list[str] = Field([], fail_fast=True)
     tags: list[str] = Field([], fail_fast=True)
     tokens: Count | None = None
+    fields: Object | None = Field(None, description="The rest of the answer, such as citations.")
+    supplied: str = Field("", description="The prompt's text beside the question, such as passages.")
 
 
 class Found(BaseModel):
@@ -63,11 +65,14 @@ class Found(BaseModel):
     reason: str
     similarity: float
     sources: list[str]
+    fields: Object
+    approved: bool
 
 
 class Missed(BaseModel):
     rule: str
     reason: str
+    differed: list[str]
     ticket: str
 
 
@@ -83,10 +88,12 @@ class Stored(BaseModel):
 class Feedback(Body):
     id: Name
     right: StrictBool
+    question: str | None = Field(None, description="With a decision's `entry` as the id, to judge that pair.")
 
 
 class Selection(Body):
     id: Name | None = None
+    text: str | None = Field(None, description="In the question or the answer, however it is spelt.")
     source: str | None = None
     tag: str | None = None
     user: Name | None = None
@@ -103,52 +110,121 @@ class Invalidated(BaseModel):
     invalidated: int
 
 
-def _arguments(body: Lookup, key: ApiKey) -> dict[str, Any]:
-    scope = Scope(tenant=key.tenant, security=key.security, **body.scope.model_dump())
-    return {"scope": scope, "context": body.context, "user": user_for(key, body.user), "cache": body.cache}
+class ApprovalChange(Body):
+    """What is left out is kept."""
+
+    questions: list[str] | None = Field(None, fail_fast=True)
+    answer: str | None = None
+    sources: list[str] | None = Field(None, fail_fast=True)
+    tags: list[str] | None = Field(None, fail_fast=True)
 
 
-def _bindings(key: ApiKey) -> dict[str, str]:
-    return {name: value for name, value in (("security", key.security), ("user", key.user)) if value}
+class Approval(Body):
+    questions: list[str] = Field(fail_fast=True)
+    answer: str
+    domain: Name | None = Field(None, description="Without one, it serves every domain.")
+    sources: list[str] = Field([], fail_fast=True)
+    tags: list[str] = Field([], fail_fast=True)
+
+
+class ApprovedAnswer(Approval):
+    id: str
+    security: str | None
+    created: float
+    hits: int
+
+
+def _options(body: Lookup) -> dict[str, Any]:
+    return {"context": body.context, "user": body.user, "cache": body.cache}
 
 
 @router.post("/v1/cache/lookup", response_model=Outcome)
-def look_up(body: Lookup, key: Key, memory: Store) -> Response:
+def look_up(body: Lookup, memory: Keyed) -> Response:
     """Exactly one of `hit` and `miss` is set."""
-    result = memory.cache.lookup(body.question, **_arguments(body, key))
+    result = memory.cache.lookup(body.question, body.scope.model_dump(), **_options(body))
     if isinstance(result, Hit):
         return reply({"hit": fields_of(result, Found), "miss": None})
     return reply({"hit": None, "miss": fields_of(result, Missed)})
 
 
 @router.post("/v1/cache/store")
-def store(body: Storing, key: Key, memory: Store) -> Stored:
-    options = body.model_dump(include={"ttl", "sources", "tags", "tokens"}) | _arguments(body, key)
-    return Stored(id=memory.cache.store(body.question, body.answer, miss=body.ticket, **options))
+def store(body: Storing, memory: Keyed) -> Stored:
+    options = body.model_dump(include={"ttl", "sources", "tags", "tokens", "fields", "supplied"})
+    question, answer, policy = body.question, body.answer, body.scope.model_dump()
+    return Stored(
+        id=memory.cache.store(question, answer, policy, miss=body.ticket, **options, **_options(body))
+    )
 
 
 @router.post("/v1/cache/feedback", status_code=204)
-def give_feedback(body: Feedback, key: Key, memory: Store) -> None:
+def give_feedback(body: Feedback, memory: Keyed) -> None:
     """Say whether a hit was right; a wrong one is withdrawn. A chat hit's id is in `X-Hafiza-Id`."""
-    if bindings := _bindings(key):
-        audience: dict[str, Any] = {"security": key.security} if key.security else bindings
-        if not memory.cache.entries(tenant=key.tenant, id=body.id.partition("-")[0], **audience):
-            raise NotFound(f"this key has no cached answer {body.id!r}")
-    memory.cache.feedback(body.id, tenant=key.tenant, right=body.right)
+    memory.cache.feedback(body.id, right=body.right, question=body.question)
 
 
 @router.post("/v1/cache/invalidate")
-def invalidate(body: Selection, key: Key, memory: Store) -> Invalidated:
+def invalidate(body: Selection, memory: Keyed) -> Invalidated:
     """Withdraw the answers, within the key's scope, that match every field given."""
     selector = body.model_dump(exclude={"everything"}, exclude_none=True)
     if bool(selector) == body.everything:
         raise InvalidInput("give either fields to select answers by, or everything: true")
-    if key.user and body.user not in (None, key.user):
-        raise AccessDenied("this key is bound to another user")
-    return Invalidated(invalidated=memory.cache.invalidate(tenant=key.tenant, **selector | _bindings(key)))
+    return Invalidated(invalidated=memory.cache.invalidate(**selector))
+
+
+@router.post("/v1/cache/approved", status_code=201)
+def approve(body: Approval, memory: Keyed) -> Stored:
+    """Serve an answer for these questions and their rewordings, in the key's security scope."""
+    options = body.model_dump(exclude={"questions", "answer"})
+    return Stored(id=memory.cache.approve(body.questions, body.answer, **options))
+
+
+@router.get("/v1/cache/approved", response_model=list[ApprovedAnswer])
+def list_approved(
+    memory: Keyed, text: str | None = None, limit: PageSize = 100, offset: Count = 0
+) -> Response:
+    return reply([asdict(one) for one in memory.cache.approved(text=text, limit=limit, offset=offset)])
+
+
+@router.patch("/v1/cache/approved/{id}", status_code=204)
+def edit_approved(id: Name, body: ApprovalChange, memory: Keyed) -> None:
+    memory.cache.edit_approved(id, **body.model_dump())
+
+
+@router.delete("/v1/cache/approved/{id}", status_code=204)
+def withdraw_approved(id: Name, memory: Keyed) -> None:
+    memory.cache.withdraw_approved(id)
+
+
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+
+
+@router.get(
+    "/v1/cache/decisions",
+    response_model=list[Object],
+    responses={200: {"content": {name: {} for name in _MEDIA_TYPES.values()}}},
+)
+def read_decisions(
+    memory: Keyed,
+    since: Count = 0,
+    outcome: DecisionOutcome | None = None,
+    rule: Name | None = None,
+    text: str | None = None,
+    format: Literal["json", "csv", "jsonl"] = "json",
+    limit: PageSize = 100,
+    offset: Count = 0,
+) -> Response:
+    """What became of each lookup, the newest first: a page as JSON, or all of them as CSV or JSON lines."""
+    wanted = {"since": since, "outcome": outcome, "rule": rule, "text": text}
+    if format == "json":
+        return reply(list(map(decision_json, memory.cache.decisions(**wanted, limit=limit, offset=offset))))
+    return StreamingResponse(
+        exported(memory.cache.decisions, format, **wanted),
+        media_type=_MEDIA_TYPES[format],
+        headers={"Content-Disposition": f'attachment; filename="decisions.{format}"'},
+    )
 
 
 @router.get("/v1/cache/stats", response_model=Object)
-def read_stats(key: Key, memory: Store, since: Count = 0) -> Response:
+def read_stats(memory: Keyed, since: Count = 0) -> Response:
     """The tenant's totals, by whole hours from the time `since`."""
-    return reply(asdict(memory.cache.stats(tenant=key.tenant, since=since)))
+    return reply(asdict(memory.cache.stats(since=since)))
