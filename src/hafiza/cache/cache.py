@@ -324,11 +324,15 @@ class Cache:
         outcome: str | None = None,
         rule: str | None = None,
         text: str | None = None,
+        paired: bool = False,
     ) -> list[Decision]:
-        """What became of recent lookups, newest first. They are kept after their answers expire."""
+        """What became of recent lookups, newest first. They are kept after their answers expire.
+
+        `paired` leaves out the misses that had no stored question near.
+        """
         checked_names(outcome=outcome, rule=rule)
         text = _checked_selector({"text": text}).get("text")
-        wanted = DecisionFilter(_checked_time(since), _checked_time(until), outcome, rule, text)
+        wanted = DecisionFilter(_checked_time(since), _checked_time(until), outcome, rule, text, paired)
         return self._store.decisions(self._flushed(tenant), wanted, *_page(limit, offset))
 
     def decision_counts(

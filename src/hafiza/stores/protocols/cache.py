@@ -184,6 +184,7 @@ class DecisionFilter(NamedTuple):
     outcome: str | None = None
     rule: str | None = None
     text: str | None = None
+    paired: bool = False
 
 
 @dataclass(slots=True)

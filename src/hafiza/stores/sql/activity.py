@@ -126,6 +126,7 @@ class SqlActivity:
         page = (
             _LISTED.where(*_within(tenant, wanted.since, wanted.until))
             .where(*(_d[name] == value for name, value in named.items() if value is not None))
+            .where(*([_d.entry_id.is_not(None)] if wanted.paired else []))
             .order_by(_d.created.desc(), _d.id)
             .limit(MOST)
             .offset(_SKIPPED)
