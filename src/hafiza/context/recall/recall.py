@@ -31,6 +31,8 @@ _DAY = 86400
 _LINE, _DATE, _FENCE = 2, 8, 32
 _LEAST_TOKENS = 8
 _SUREST = 2
+# Each session costs a read, and what lies beyond the best few dozen is only filling.
+_MOST_SESSIONS = 32
 # Wanted messages with no more than this many between them are read together.
 _GAP = 6
 
@@ -154,17 +156,16 @@ def _choose(
     top = best(scores, room // _LEAST_TOKENS + 1)
     rows, ends = firsts[top], np.append(firsts[1:], len(opens))[top]
     whole = ranked.opens[rows] & np.append(ranked.opens, True)[ends]
-    units, days = [], set()
-    for row, end, size, is_whole, day in zip(
-        *(column.tolist() for column in (rows, ends, sizes[top], whole, cues["at"][rows] // _DAY)),
-        strict=True,
-    ):
-        if (cost := size + per_day * (day not in days)) <= room:
+    units, days, sessions = [], set(), set[int]()
+    columns = rows, ends, sizes[top], whole, cues["at"][rows] // _DAY, ranked.slots[rows]
+    for row, end, size, is_whole, day, slot in zip(*(column.tolist() for column in columns), strict=True):
+        cost = size + per_day * (day not in days)
+        if cost <= room and (slot in sessions or len(sessions) < _MOST_SESSIONS):
             room -= cost
             days.add(day)
+            sessions.add(slot)
             seq, _, start, stop = cues[row].item()[:4]
-            span = () if is_whole else (start, stop)
-            units.append(_Unit(int(ranked.slots[row]), seq, span, int(cues["seq"][end - 1])))
+            units.append(_Unit(slot, seq, () if is_whole else (start, stop), int(cues["seq"][end - 1])))
     return units
 
 
