@@ -1,6 +1,8 @@
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
@@ -216,11 +218,32 @@ def test_a_summary_is_made_again_without_a_forgotten_fact(open_memory):
     assert session.summaries()[-1].text == "They chatted."
 
 
-def test_forgetting_removes_the_users_cached_answers(memory):
-    memory.session("s1", user="sara").chat(f"{ALLERGY} Which snacks are safe for such people?")
-    assert memory.cache.entries()
-    memory.facts.forget(memory.facts.list(user="sara")[0].id, user="sara")
-    assert memory.cache.entries() == []
+def tables_with(word, path):
+    with closing(sqlite3.connect(path)) as connection:
+        names = [
+            name for (name,) in connection.execute("select name from sqlite_master where type = 'table'")
+        ]
+        return [name for name in names if word in str(connection.execute(f"select * from {name}").fetchall())]
+
+
+@pytest.mark.parametrize("removal", ["forget", "session"])
+def test_nothing_of_a_removed_fact_stays_in_the_cache(open_memory, tmp_path, removal):
+    def echo(messages):
+        return "Try fruit, and avoid peanuts." if "peanuts" in str(messages) else "Try fruit."
+
+    memory = open_memory(model=echo, model_id="echo", recall="user")
+    for name, text in (
+        ("s1", f"{ALLERGY} Which snacks suit such people?"),
+        ("s2", "Which snacks are healthy?"),
+    ):
+        memory.session(name, user="sara", security="public").chat(text)
+    memory.drain()
+    assert "hafiza_entries" in tables_with("peanuts", tmp_path / "hafiza.db")
+    if removal == "forget":
+        memory.facts.forget(memory.facts.list(user="sara")[0].id, user="sara")
+    else:
+        memory.session("s1", user="sara").delete()
+    assert tables_with("peanuts", tmp_path / "hafiza.db") == ["hafiza_messages"]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ from hafiza.stores.protocols.facts import (
 from hafiza.stores.protocols.sessions import SessionInfo, SessionScope
 from hafiza.stores.sql.database import Database, Transaction
 from hafiza.stores.sql.session_rows import SESSION_IS_LIVE, lock_session
-from hafiza.stores.sql.tables.cache import decisions, entries
+from hafiza.stores.sql.tables.cache import decisions, entries, quoted_answers
+from hafiza.stores.sql.tables.evidence import questions
 from hafiza.stores.sql.tables.facts import fact_progress, facts, forgotten_facts
 from hafiza.stores.sql.tables.sessions import messages, sessions
 from hafiza.stores.sql.withdrawals import lock_tenant, note_withdrawal
@@ -63,7 +64,9 @@ _REMOVE, _REMOVE_FORGOTTEN = (
     delete(table).where(_of_user(table), table.c.fact_id == bindparam("fact"))
     for table in (facts, forgotten_facts)
 )
-_REMOVE_CACHED = [delete(table).where(_of_user(table)) for table in (decisions, entries)]
+_REMOVE_CACHED = [
+    delete(table).where(_of_user(table)) for table in (decisions, quoted_answers, questions, entries)
+]
 
 _PROGRESS = select(_p.picked, _p.reviewed).where(_p.session_id == _uid)
 _ADVANCE = {
