@@ -42,6 +42,8 @@ def logged(memory, sample, *, names):
             for turn in turns
         ]
         session.append(*messages, at=at)
+    session.recall("Index it.")
+    memory.drain()
     return session
 
 
@@ -87,10 +89,10 @@ def shares(results):
     return f"{(found / wanted).mean():.1%}", f"{found.sum() / wanted.sum():.1%}"
 
 
-def main(folder):
+def main(folder, embedder=None):
     samples = json.loads((Path(folder) / "long-conversations-en.json").read_text("utf-8"))
     embed, results = embed_once(), defaultdict(lambda: ([], []))
-    with hafiza.Memory(":memory:", budget=CONTEXT) as memory:
+    with hafiza.Memory(":memory:", budget=CONTEXT, embedder=embedder) as memory:
         for number, sample in enumerate(samples):
             said, finders = contenders(memory, sample, embed)
             for item in sample["qa"]:

@@ -38,10 +38,8 @@ def test_a_key_reaches_only_the_facts_of_its_user_and_scope(open_memory):
             assert own("GET", "/v1/facts").json() == [fact] and fact["security"] == "hr"
             assert own("POST", "/v1/facts", {"text": "My PIN is 4821."}).status_code == 400
             assert other_scope("GET", "/v1/facts").json() == []
-            assert [call("GET", "/v1/facts", user="sara").status_code for call in (other_user, plain)] == [
-                403,
-                403,
-            ]
+            assert other_user("GET", "/v1/facts", user="sara").json() == []
+            assert plain("GET", "/v1/facts", user="sara").status_code == 403
             path = f"/v1/facts/{fact['id']}"
             assert [call("DELETE", path).status_code for call in (other_scope, other_user, own)] == [
                 404,

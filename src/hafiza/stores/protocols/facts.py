@@ -93,7 +93,7 @@ class FactStore(Protocol):
         """Keep a fact that has no source, in place of an equal one. It is then no longer forgotten."""
 
     def forget(self, tenant: str, user: str, forgotten: Forgotten) -> None:
-        """Remove every fact with that id, and the user's cached questions and answers, and keep `forgotten`."""
+        """Remove every fact with that id, and what the cache holds of the user. Keep `forgotten`."""
 
     def progress(self, session: SessionInfo) -> Progress: ...
 
