@@ -18,13 +18,14 @@ COMMANDS = {
     "sessions": ("sessions.sessions", "List, show and delete conversations."),
     "facts": ("facts.facts", "List, add and forget what is known about a user."),
     "docs": ("documents.docs", "Add, search and delete the documents that answers draw on."),
-    "cache": ("cache.cache", "List, explain, invalidate and count cached answers."),
+    "cache": ("cache.cache", "Approve, list, explain, invalidate and count cached answers."),
     "replay": ("replay.replay", "Measure what the cache would have saved on a recorded log."),
     "import": ("transfer.import_", "Bring in conversations from files, SQLite or Redis."),
     "export": ("transfer.export", "Write conversations and documents as JSON Lines."),
     "erase": ("maintenance.erase", "Remove a user or a tenant from everything."),
     "keys": ("keys.keys", "Create, list and revoke the gateway's keys."),
     "serve": ("serve.serve", "Run the OpenAI-compatible gateway and the console."),
+    "mcp": ("mcp.mcp", "Serve a user's memory to an MCP client."),
     "migrate": ("maintenance.migrate", "Create or update the tables, and the vector index."),
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -5,10 +5,11 @@ from typing import Any
 from hafiza.core.messages import Message
 
 NOTES = "_hafiza"
+# Format 1 kept each note in a field of its own.
+_NOTE_FIELDS = (NOTES, "_request", "_sent_as")
 
 
 def note(message: Message, name: str) -> Any:
-    # Format 1 kept each note in a field of its own.
     notes = message.get(NOTES)
     return notes.get(name) if isinstance(notes, dict) else message.get(f"_{name}")
 
@@ -20,6 +21,6 @@ def with_notes(message: Message, **notes: object) -> Message:
 
 
 def without_notes(message: Message) -> Message:
-    if NOTES not in message:
+    if message.keys().isdisjoint(_NOTE_FIELDS):
         return message
-    return {name: value for name, value in message.items() if name != NOTES}
+    return {name: value for name, value in message.items() if name not in _NOTE_FIELDS}
