@@ -24,7 +24,7 @@ def filled(open_memory):
     session.append(*ODD, user("removed"), at=5.25)
     session.pop()
     session.append(user("after a gap"), assistant("last"))
-    store = memory.services.store.sessions
+    store = memory.store.sessions
     store.save_summary(store.find("acme", session.id), Summary(5, "خلاصه", "default", 9.5), 0)
     memory.session(session.id).append(user("the same id in another tenant"))
     return memory

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import hafiza
 from hafiza.transfer import importer, text_files
-from hafiza.transfer.overlap import Mark, new_ones
+from hafiza.transfer.overlap import Fingerprint, new_ones
 from tests.fakes import assistant, user
 from tests.servers import redis
 
@@ -144,8 +144,8 @@ def test_chats_without_ids_are_found_again_in_any_order(cli, memory):
 @given(st.lists(st.sampled_from("abc"), min_size=1), st.lists(st.sampled_from("abc")), st.data())
 def test_importing_any_beginning_and_then_the_whole_gives_the_whole(texts, held, data):
     def after(source, session):
-        source = [Mark(text, None) for text in source]
-        new = new_ones(source, [Mark(text, 0) for text in session])
+        source = [Fingerprint(text, None) for text in source]
+        new = new_ones(source, [Fingerprint(text, 0) for text in session])
         return [*session, *(mark.text for mark, is_new in zip(source, new, strict=True) if is_new)]
 
     assert after(texts, texts[: data.draw(st.integers(0, len(texts)))]) == texts
@@ -154,7 +154,7 @@ def test_importing_any_beginning_and_then_the_whole_gives_the_whole(texts, held,
 
 def test_an_interrupted_import_says_how_far_it_got_and_the_next_finishes(cli, memory, monkeypatch):
     source = {f"s{number}": [user("a"), user("a"), user("a")] for number in range(3)}
-    store = type(memory.services.store)
+    store = type(memory.store)
     load, allowed = store.load, iter(range(4))
 
     def fail_in_time(self, batch):
@@ -191,7 +191,8 @@ def test_a_session_that_is_written_to_meanwhile_is_reported(cli, store_settings,
         (json.dumps(ROWS, indent=0)[:-2], "line 11: not valid JSON"),
         (lines([{"messages": [PAIR[0], 5]}]), "line 1: message 2"),
         (lines([{"role": "user", "content": float("nan")}]), "nan"),
-        (lines([{"mapping": 1}]), "expected role and content"),
+        (lines([{"price": 1}]), "expected role and content"),
+        (lines([{"mapping": 1}]), "not as ChatGPT writes it"),
         ("[" * 100_000, "nested too deeply"),
         (CSV + "s,user,one, two\n", "line 5: the row has 4 cells"),
         (CSV + 's,user,"open\ns,user,x\n', "line 5: not valid CSV"),
@@ -201,7 +202,7 @@ def test_a_session_that_is_written_to_meanwhile_is_reported(cli, store_settings,
         ("role,content,date\nuser,a,soon\n", "line 2: cannot read the time 'soon'"),
         ("role,content,date\nuser,a,01/02/2024\n", "line 2: the date 01/02/2024 can be"),
         ("name,price\ntea,3\n", "role and content"),
-        (b"PK\x03\x04 and so on", "CSV UTF-8"),
+        (b"PK\x03\x04 and so on", "damaged or cut short"),
     ],
     ids=lambda value: str(value)[-30:],
 )

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from hafiza import InvalidInput
-from hafiza.transfer.times import Clock
+from hafiza.transfer.times import TimeReader
 
 AFTERNOON = 1706711400  # 2024-01-31T14:30:00Z
 
@@ -34,7 +34,7 @@ AFTERNOON = 1706711400  # 2024-01-31T14:30:00Z
     ],
 )
 def test_one_moment_in_many_spellings(written):
-    assert Clock().read(written, "line 1") == (AFTERNOON, AFTERNOON)
+    assert TimeReader().read(written, "line 1") == (AFTERNOON, AFTERNOON)
 
 
 @pytest.mark.parametrize(
@@ -42,11 +42,11 @@ def test_one_moment_in_many_spellings(written):
 )
 def test_what_is_no_whole_time_is_refused(written):
     with pytest.raises(InvalidInput, match="cannot read the time"):
-        Clock().read(written, "line 1")
+        TimeReader().read(written, "line 1")
 
 
 def test_a_zone_applies_only_to_times_without_one():
-    clock = Clock(ZoneInfo("Asia/Tehran"))
+    clock = TimeReader(ZoneInfo("Asia/Tehran"))
     assert clock.read("2024-01-31 18:00", "") == clock.read("2024-01-31T14:30Z", "") == (AFTERNOON, AFTERNOON)
 
 
@@ -65,7 +65,7 @@ def test_a_later_row_or_an_option_settles_an_ambiguous_date(cli, memory, later, 
 
 
 def test_rows_that_disagree_settle_nothing():
-    clock = Clock()
+    clock = TimeReader()
     for written in ("01/02/2024", "13/02/2024", "02/13/2024"):
         clock.read(written, "line 2")
     with pytest.raises(InvalidInput, match="--dates"):

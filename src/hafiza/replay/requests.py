@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from hafiza.core.json import digest, loads
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, sendable, text_of
 from hafiza.models.protocols import Completion
-from hafiza.text.tokens import tokenizer_for
-from hafiza.transfer.stage import Stage
 from hafiza.protocols.completion import is_whole_answer
+from hafiza.text.tokens import tokenizer_for
+from hafiza.transfer.stage import StagedSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class _Progress:
         self.has_turns |= message["role"] not in INSTRUCTING_ROLES
 
 
-def requests(stage: Stage, *, standalone: bool, shared: bool) -> Iterator[Request | None]:
+def requests(stage: StagedSource, *, standalone: bool, shared: bool) -> Iterator[Request | None]:
     """For each message, the request that it answers, if it is the reply to a question."""
     tokenizer, under_way = tokenizer_for(None), dict[int, _Progress]()
     for chat, at, label, body in stage.as_they_happened():

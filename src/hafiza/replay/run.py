@@ -10,7 +10,7 @@ from hafiza.errors import InvalidInput, ModelError
 from hafiza.replay.caches import HafizaCache, Served, ThresholdCache
 from hafiza.replay.report import Example, Report, Savings
 from hafiza.replay.requests import Request, requests
-from hafiza.transfer.stage import Stage
+from hafiza.transfer.stage import StagedSource
 
 _EXAMPLES = 8
 _CHECKPOINTS = 30
@@ -21,7 +21,7 @@ _LOOK_ALIKE = 0.8
 
 
 def replay(
-    stage: Stage,
+    stage: StagedSource,
     settings: dict[str, Any],
     *,
     threshold: float = 0.9,

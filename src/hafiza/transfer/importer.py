@@ -1,19 +1,22 @@
 """Writing a staged source into a store, without what the store has already."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress, count
 
 from hafiza.core.json import digest, loads
 from hafiza.errors import AccessDenied, InvalidInput, StoreError, Unsupported
 from hafiza.memory import Memory
 from hafiza.stores.protocols.sessions import Imported, SessionInfo, SessionKey
+from hafiza.transfer.derived import Restorer
+from hafiza.transfer.export_format import DocumentLine, UserLine
 from hafiza.transfer.exporter import pages
-from hafiza.transfer.overlap import Mark, marks, new_ones, paired
-from hafiza.transfer.records import Life
-from hafiza.transfer.stage import Chat, Stage
+from hafiza.transfer.formats.conversation import Omission
+from hafiza.transfer.overlap import Fingerprint, fingerprints, new_ones, paired
+from hafiza.transfer.pieces import SessionDetails
+from hafiza.transfer.stage import Chat, StagedSource
 
 # A transaction is short enough not to hold up an application that shares the database.
 _BATCH_MESSAGES, _BATCH_BYTES = 5000, 4 * 2**20
@@ -22,23 +25,23 @@ _SESSION_BYTES = 16 * 2**20
 
 
 @dataclass(slots=True)
-class Outcome:
+class ImportResult:
     """What has been committed so far, and what was left out."""
 
-    sessions: int = 0
-    messages: int = 0
-    summaries: int = 0
-    documents: int = 0
-    known_messages: int = 0
-    known_documents: int = 0
-    expired_sessions: int = 0
-    unfit_summaries: int = 0
-    unfit_documents: int = 0
+    imported: Counter[str] = field(default_factory=Counter)
+    """How many of each kind, such as "message" or "fact"."""
+    left_out: Counter[Omission] = field(default_factory=Counter)
+    users: set[tuple[str, str, str | None]] = field(default_factory=set)
+    """The tenant, user and security scope of each session that has a user."""
+    account: str | None = None
+    """The user that the sessions were given, if it is the account that made the export."""
+    kept_scopes: list[str] = field(default_factory=list)
+    """The documents that have a narrower scope here than the source gave them."""
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
-    """`tenant` and `ttl` replace the source's own; `user` is for sessions that have none."""
+class ImportOptions:
+    """`tenant` and `ttl` replace the source's own. `user` is for sessions with none, or only an account."""
 
     tenant: str | None = None
     user: str | None = None
@@ -47,9 +50,11 @@ class Placement:
 
 
 class Importer:
-    def __init__(self, memory: Memory, stage: Stage, placement: Placement, outcome: Outcome) -> None:
-        self._memory, self._stage, self._placement, self._outcome = memory, stage, placement, outcome
-        self._store = memory.services.store
+    def __init__(
+        self, memory: Memory, stage: StagedSource, options: ImportOptions, result: ImportResult
+    ) -> None:
+        self._memory, self._stage, self._options, self._result = memory, stage, options, result
+        self._store = memory.store
         self._batch: list[Imported] = []
         self._batch_messages = self._batch_bytes = 0
         self._written: set[SessionKey] = set()
@@ -57,27 +62,42 @@ class Importer:
     def run(self, advance: Callable[[int], None] = lambda amount: None) -> None:
         """All that can be refused is refused before the first write."""
         stage = self._stage
-        if self._placement.tenant and len(stage.tenants) > 1:
+        if self._options.tenant and len(stage.tenants) > 1:
             raise InvalidInput("the source has several tenants, which --tenant would merge")
-        if stage.document_count and not self._store.is_sql and not self._placement.skip_documents:
+        if stage.document_count and not self._store.keeps_documents and not self._options.skip_documents:
             raise Unsupported("the source has documents, which Redis cannot hold: add --skip-documents")
-        destinations = self._destinations()
+        destinations, result = self._destinations(), self._result
+        restorer = Restorer(self._memory, stage, self._options.tenant, result.imported, result.left_out)
+        # First, so that a forgotten fact is never in a prompt, even if the import is cut short.
+        for line in stage.in_order(UserLine):
+            restorer.restore_user(line)
         for chat, key, found in destinations:
             self._import(chat, key, found)
             advance(chat.size)
         self._flush()
         for chat, key, _ in destinations:
-            if chat.summarised:
-                self._import_summaries(chat, key)
-        self._import_documents(advance)
+            if chat.has_derived:
+                restorer.restore_session(chat, key)
+        if self._options.skip_documents:
+            result.left_out[Omission("document", "--skip-documents")] += stage.document_count
+        elif stage.document_count:
+            self._import_documents(advance)
 
     def _tenant(self, named: str | None) -> str:
-        return self._placement.tenant or named or "default"
+        return self._options.tenant or named or "default"
 
     def _destinations(self) -> list[tuple[Chat, SessionKey, SessionInfo | None]]:
         destinations, unnamed = [], defaultdict[SessionKey, list[Chat]](list)
+        # One person's export may be given a name of your own. Several people's would be merged by it.
+        accounts = {chat.account for chat in self._stage.chats} - {None}
+        renamed = self._options.user if len(accounts) == 1 else None
+        if len(accounts) == 1 and not renamed:
+            (self._result.account,) = accounts
         for chat in self._stage.chats:
-            tenant, user = self._tenant(chat.tenant), chat.user or self._placement.user
+            tenant, user = (
+                self._tenant(chat.tenant),
+                chat.user or renamed or chat.account or self._options.user,
+            )
             if chat.session is None:
                 unnamed[SessionKey(tenant, self._opening(chat, user), user)].append(chat)
                 continue
@@ -113,42 +133,46 @@ class Importer:
                 held.append(found)
             else:
                 free.append(key)
-        source = (marks(self._stage.messages(chat)) for chat in chats)
+        source = (fingerprints(self._stage.messages(chat)) for chat in chats)
         pairs, unused = paired(source, map(self._held, held)) if held else {}, iter(free)
         for position, chat in enumerate(chats):
             found = held[pairs[position]] if position in pairs else None
             yield chat, found.key if found else next(unused), found
 
-    def _held(self, session: SessionInfo) -> list[Mark]:
-        return marks(row[1:] for page in pages(self._store.sessions, session) for row in page)
+    def _held(self, session: SessionInfo) -> list[Fingerprint]:
+        return fingerprints(row[1:] for page in pages(self._store.sessions, session) for row in page)
 
     def _import(self, chat: Chat, key: SessionKey, found: SessionInfo | None) -> None:
-        life, now = chat.life or Life(), time.time()
-        if ttl := self._placement.ttl:
-            life = replace(life, ttl=ttl, expires=now + ttl)
-        if life.expires is not None and life.expires <= now:
-            self._outcome.expired_sessions += 1
+        details, now = chat.details or SessionDetails(), time.time()
+        if ttl := self._options.ttl:
+            details = replace(details, ttl=ttl, expires=now + ttl)
+        if details.expires is not None and details.expires <= now:
+            self._result.left_out[Omission("session", "expired")] += 1
             return
+        if key.user and not details.scope.claimed:
+            self._result.users.add((key.tenant, key.user, details.scope.security))
         messages: Iterable[tuple[float | None, bytes]] = self._stage.messages(chat)
         if found:
-            new = new_ones(marks(self._stage.messages(chat)), self._held(found))
-            self._outcome.known_messages += new.count(False)
+            new = new_ones(fingerprints(self._stage.messages(chat)), self._held(found))
+            self._result.left_out[Omission("message", "already there")] += new.count(False)
             messages = compress(messages, new)
         after, rows, size = found.last_seq if found else 0, [], 0
         for at, body in messages:
             rows.append((now if at is None else at, body))
             if (size := size + len(body)) > _SESSION_BYTES:
-                self._queue(key, after, rows, size, life)
+                self._queue(key, after, rows, size, details)
                 after, rows, size = after + len(rows), [], 0
         if rows:
-            self._queue(key, after, rows, size, life)
+            self._queue(key, after, rows, size, details)
 
     def _queue(
-        self, key: SessionKey, after: int, rows: list[tuple[float, bytes]], size: int, life: Life
+        self, key: SessionKey, after: int, rows: list[tuple[float, bytes]], size: int, details: SessionDetails
     ) -> None:
-        created = rows[0][0] if life.created is None else life.created
-        updated = rows[-1][0] if life.updated is None else life.updated
-        self._batch.append(Imported(key, after, rows, created, updated, life.ttl, life.expires, life.scope))
+        created = rows[0][0] if details.created is None else details.created
+        updated = rows[-1][0] if details.updated is None else details.updated
+        self._batch.append(
+            Imported(key, after, rows, created, updated, details.ttl, details.expires, details.scope)
+        )
         self._batch_messages += len(rows)
         self._batch_bytes += size
         if self._batch_messages >= _BATCH_MESSAGES or self._batch_bytes >= _BATCH_BYTES:
@@ -163,49 +187,32 @@ class Importer:
         for item in batch:
             last = self._store.sessions.read(item.key, after=item.after + len(item.messages) - 1, limit=1)
             if [row[2] for row in last] == [item.messages[-1][1]]:
-                self._outcome.messages += len(item.messages)
-                self._outcome.sessions += item.key not in self._written
+                self._result.imported["message"] += len(item.messages)
+                self._result.imported["session"] += item.key not in self._written
                 self._written.add(item.key)
             else:
                 passed_over = item.key
         if passed_over:
             raise StoreError(f"session {passed_over.id!r} changed or expired during the import")
 
-    def _import_summaries(self, chat: Chat, key: SessionKey) -> None:
-        """A summary holds only if the session starts with the very messages that it was made from."""
-        sessions = self._store.sessions
-        if not (head := sessions.head(key)):
-            return
-        session, previous = head[0], head[1].through if head[1] else 0
-        rows = (row for page in pages(sessions, session) for row in page)
-        numbers = []
-        for (seq, _, body), (_, wanted) in zip(rows, self._stage.messages(chat), strict=False):
-            if body != wanted:
-                break
-            numbers.append(seq)
-        for summary in self._stage.summaries(chat):
-            if summary.through > len(numbers):
-                self._outcome.unfit_summaries += 1
-            elif (through := numbers[summary.through - 1]) > previous and sessions.save_summary(
-                session, replace(summary, through=through), previous
-            ):
-                self._outcome.summaries += 1
-                previous = through
-
     def _import_documents(self, advance: Callable[[int], None]) -> None:
-        if self._placement.skip_documents:
-            self._outcome.unfit_documents += self._stage.document_count
-            return
-        for one in self._stage.documents():
-            changed = self._memory.documents.add(
+        documents, result = self._memory.documents, self._result
+        for one in self._stage.in_order(DocumentLine):
+            # A scope that the line leaves out is kept, so that an old export cannot open a document to all.
+            tenant = self._tenant(one.tenant)
+            here = documents.get(one.document, tenant=tenant)
+            if here and ((here.security and not one.security) or (here.domain and not one.domain)):
+                result.kept_scopes.append(one.document)
+            if documents.add(
                 one.document,
                 one.text,
-                tenant=self._tenant(one.tenant),
+                tenant=tenant,
                 security=one.security,
                 domain=one.domain,
                 created=one.created,
                 updated=one.updated,
-            )
-            self._outcome.documents += changed
-            self._outcome.known_documents += not changed
+            ):
+                result.imported["document"] += 1
+            else:
+                result.left_out[Omission("document", "already there")] += 1
             advance(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from hafiza.text.fold import fold
 
@@ -10,14 +11,17 @@ _FIELDS = {
     "session": "session_id session conversation_id chat_id thread_id conversation thread chat"
     " معرف_الجلسة رقم_الجلسة الجلسة المحادثة شناسه_جلسه جلسه نشست گفتگو",
     "tenant": "tenant tenant_id",
-    "user": "user_id user username معرف_المستخدم المستخدم شناسه_کاربر کاربر",
-    "time": "created_at timestamp created datetime date_time at sent_at ts date time"
+    "user": "user_id end_user end_user_id user username معرف_المستخدم المستخدم شناسه_کاربر کاربر",
+    "time": "created_at timestamp created datetime date_time at sent_at create_time ts date time"
     " التاريخ تاریخ الوقت زمان ساعت",
     "role": "role sender speaker author الدور المرسل نقش فرستنده",
-    "content": "content message text body المحتوى الرسالة النص محتوا پیام متن",
-    "question": "question prompt query input instruction q السؤال سؤال پرسش",
-    "answer": "answer response reply completion output assistant a الجواب جواب الإجابة إجابة الرد پاسخ",
+    "content": "content message text body msg message_data المحتوى الرسالة النص محتوا پیام متن",
+    "question": "question prompt query input instruction q السؤال سؤال پرسش"
+    " questions الأسئلة سوال سوالات پرسشها",
+    "answer": "answer response reply completion output assistant a الجواب جواب الإجابة إجابة الرد پاسخ"
+    " answers الإجابات الأجوبة پاسخها",
     "label": "label intent التصنيف برچسب",
+    "model": "model model_name النموذج مدل",
 }
 _ROLES = {
     "user": "user human customer مستخدم المستخدم عميل العميل کاربر مشتری",
@@ -29,6 +33,7 @@ _ROLES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def _bare(name: str) -> str:
     return "".join(filter(str.isalnum, fold(name[:100])))
 
@@ -38,6 +43,17 @@ _MEANINGS = {
 }
 _ROLE_NAMES = {_bare(name): role for role, names in _ROLES.items() for name in names.split()}
 _DATES = {_bare(name) for name in ("date", "التاريخ", "تاریخ")}
+_LITELLM = ("calltype", "proxyserverrequest", "starttime", "modelgroup", "responsecost")
+_LANGFUSE = (
+    "traceid",
+    "projectid",
+    "htmlpath",
+    "bookmarked",
+    "observations",
+    "parentobservationid",
+    "release",
+)
+_JSON_COLUMNS = ("message", "messagedata")
 _HOURS = {_bare(name) for name in ("time", "الوقت", "زمان", "ساعت")}
 
 
@@ -59,9 +75,44 @@ def fields_of(names: tuple[str, ...]) -> dict[str, str]:
     return fields
 
 
+def by_bare_name(value: dict[str, Any]) -> dict[str, Any]:
+    """Under names in lower case, with no spaces or punctuation."""
+    return {_bare(name): item for name, item in value.items()}
+
+
+@lru_cache(maxsize=256)
+def _bare_names(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(_bare, names))
+
+
+def is_litellm(names: tuple[str, ...]) -> bool:
+    bare = _bare_names(names)
+    return not bare.isdisjoint(_LITELLM) and not bare.isdisjoint(("messages", "proxyserverrequest"))
+
+
+def is_langfuse(names: tuple[str, ...]) -> bool:
+    bare = _bare_names(names)
+    return "input" in bare and "output" in bare and not bare.isdisjoint(_LANGFUSE)
+
+
+def is_librechat(names: tuple[str, ...]) -> bool:
+    return "iscreatedbyuser" in _bare_names(names)
+
+
+def holds_json_messages(names: tuple[str, ...]) -> bool:
+    """Whether each row is a session's id and one message as JSON, as LangChain and the Agents SDK keep it."""
+    fields = fields_of(names)
+    return "session" in fields and "role" not in fields and _bare(fields.get("content", "")) in _JSON_COLUMNS
+
+
 def holds_messages(names: Iterable[str]) -> bool:
-    fields = fields_of(tuple(names)).keys()
-    return fields >= {"role", "content"} or fields >= {"question", "answer"}
+    names = tuple(names)
+    fields = fields_of(names).keys()
+    return (
+        fields >= {"role", "content"}
+        or fields >= {"question", "answer"}
+        or any(test(names) for test in (holds_json_messages, is_litellm, is_librechat))
+    )
 
 
 def role_of(name: object) -> object:

@@ -6,26 +6,27 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from hafiza.core.json import digest, loads
+from hafiza.sessions.notes import without_notes
 
 
-class Mark(NamedTuple):
+class Fingerprint(NamedTuple):
     """A message, small enough to hold a whole session's."""
 
     text: str
     at: float | None
 
 
-def marks(messages: Iterable[tuple[float | None, bytes]]) -> list[Mark]:
-    return [Mark(digest(loads(body)), at) for at, body in messages]
+def fingerprints(messages: Iterable[tuple[float | None, bytes]]) -> list[Fingerprint]:
+    return [Fingerprint(digest(without_notes(loads(body))), at) for at, body in messages]
 
 
-def texts(messages: Sequence[Mark]) -> list[str]:
-    return [mark.text for mark in messages]
+def texts(messages: Sequence[Fingerprint]) -> list[str]:
+    return [one.text for one in messages]
 
 
-def new_ones(source: Sequence[Mark], held: Sequence[Mark]) -> list[bool]:
+def new_ones(source: Sequence[Fingerprint], held: Sequence[Fingerprint]) -> list[bool]:
     """Whether each message of the source is new. People repeat themselves, so text alone cannot say."""
-    if all(mark.at is not None for mark in source):
+    if all(one.at is not None for one in source):
         return _unmatched(source, held)
     wanted, there = texts(source), texts(held)
     remaining = iter(there)
@@ -36,7 +37,7 @@ def new_ones(source: Sequence[Mark], held: Sequence[Mark]) -> list[bool]:
     return [index >= known for index in range(len(wanted))]
 
 
-def paired(source: Iterable[Sequence[Mark]], held: Iterable[Sequence[Mark]]) -> dict[int, int]:
+def paired(source: Iterable[Sequence[Fingerprint]], held: Iterable[Sequence[Fingerprint]]) -> dict[int, int]:
     """Chats without ids, by position: each with a held one that equals it, starts it or continues it."""
     ours, theirs = [*map(_beginnings, source)], [*map(_beginnings, held)]
     pairs = dict(_ending_in(dict(enumerate(ours)), dict(enumerate(theirs)), whole=True))
@@ -45,7 +46,7 @@ def paired(source: Iterable[Sequence[Mark]], held: Iterable[Sequence[Mark]]) -> 
     return pairs | {one: other for other, one in continued_here}
 
 
-def _beginnings(chat: Sequence[Mark]) -> list[int]:
+def _beginnings(chat: Sequence[Fingerprint]) -> list[int]:
     """A hash of each of the chat's beginnings, the whole of it first."""
     return [*accumulate(texts(chat), lambda earlier, text: hash((earlier, text)), initial=0)][:0:-1]
 

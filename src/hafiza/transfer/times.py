@@ -24,14 +24,14 @@ _EXCEL_EPOCH, _JULIAN_DAY_1970 = datetime(1899, 12, 30), 2_440_587.5
 _SOLAR_HIJRI_YEARS, _LUNAR_HIJRI_YEARS = range(1300, 1421), range(1421, 1501)
 
 
-class Moment(NamedTuple):
+class Timestamp(NamedTuple):
     """Seconds since 1970, if the day is written first and if the month is. Mostly they are equal."""
 
     dmy: float
     mdy: float
 
 
-class Clock:
+class TimeReader:
     """Reads the times of one source, and learns from them whether it writes the day or the month first."""
 
     def __init__(self, zone: tzinfo = UTC, order: Order | None = None) -> None:
@@ -40,7 +40,7 @@ class Clock:
         self._seen: set[Order] = set()
         self._doubt: str | None = None
 
-    def read(self, value: object, where: str) -> Moment:
+    def read(self, value: object, where: str) -> Timestamp:
         try:
             if isinstance(value, str):
                 return self._written(tidy(value).strip(), where)
@@ -56,7 +56,7 @@ class Clock:
             raise InvalidInput(f"{self._doubt} can be day/month or month/day: add --dates dmy or --dates mdy")
         return self._given or next(iter(self._seen), "dmy")
 
-    def _written(self, text: str, where: str) -> Moment:
+    def _written(self, text: str, where: str) -> Timestamp:
         if _NUMBER.fullmatch(text):
             number = float(text.replace(",", "."))
             if int(number) in _EXCEL_DAYS:
@@ -80,7 +80,7 @@ class Clock:
         readings = [self._on(day, rest) for day in days]
         if days[0] != days[-1]:
             self._doubt = self._doubt or f"{where}: the date {found[0]}"
-        return Moment(readings[0], readings[-1])
+        return Timestamp(readings[0], readings[-1])
 
     def _days(self, first: str, second: str, third: str) -> list[date]:
         """The dates that three numbers can mean: with the day first, then with the month first."""
@@ -114,8 +114,8 @@ class Clock:
         return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
 
 
-def _sure(seconds: float) -> Moment:
-    return Moment(seconds, seconds)
+def _sure(seconds: float) -> Timestamp:
+    return Timestamp(seconds, seconds)
 
 
 def _counted(number: float) -> float:

@@ -1,0 +1,1 @@
+"""Other programs' exports and logs as OpenAI-format messages. Nothing here reads or writes anything."""
