@@ -12,8 +12,7 @@ from sqlalchemy import BigInteger, Select, bindparam, func, select
 from hafiza.core.bounded import BoundedDict
 from hafiza.stores.protocols.cache import StoredAnswer
 from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER, offer
-from hafiza.stores.sql.database import Neighbours
-from hafiza.stores.sql.server import Server
+from hafiza.stores.sql.database import Neighbours, VectorServer
 from hafiza.stores.sql.tables.cache import entries
 
 # A partition of up to this many live entries is scanned even where there is an index: that is about as
@@ -30,7 +29,7 @@ _SIZE = select(func.count()).select_from(_COUNTED.subquery())
 
 
 class RankedNeighbours(Neighbours):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: VectorServer) -> None:
         self._server = server
         self._nearest_first = cache(server.nearest_first)
         # These only choose between two ways to search, so they may be a little out of date.
