@@ -64,13 +64,51 @@ def test_hidden_documents_neither_crowd_out_nor_sway_the_visible(memory):
     assert memory.documents.search("merger date", k=1) == before != []
 
 
-def test_documents_are_embedded_again_only_for_another_embedder(open_memory, sql_settings):
-    open_memory(**sql_settings).documents.add("faq.md", "The reset link lasts one hour.")
-    for name, embeds in (("fake", False), ("new", True), ("new", False)):
-        embedder = Embedder()
-        documents = open_memory(**sql_settings, embedder=embedder, embedder_id=name).documents
-        assert names(documents.search("reset link")) == ["faq.md"]
-        assert ("The reset link lasts one hour." in embedder.texts) == embeds
+def scope_of(documents, name="pay"):
+    return documents.get(name).security, documents.get(name).domain
+
+
+def test_a_replaced_document_keeps_a_scope_that_is_left_out_until_it_is_widened(open_memory, sql_settings):
+    documents = open_memory(**sql_settings).documents
+    documents.add("pay", "Pay is monthly.", security="staff", domain="hr")
+    assert not documents.add("pay", "Pay is monthly.")
+    assert documents.add("pay", "Pay is weekly.")
+    assert (scope_of(documents), documents.search("pay")) == (("staff", "hr"), [])
+    assert documents.add("pay", "Pay is weekly.", domain="finance")
+    assert scope_of(documents) == ("staff", "finance")
+    assert documents.add("pay", "Pay is weekly.", security="staff", widen=True)
+    assert scope_of(documents) == ("staff", None)
+    assert documents.add("pay", "Pay is weekly.", widen=True)
+    assert names(documents.search("pay")) == ["pay"]
+
+
+def test_a_scope_that_is_given_while_a_replacement_is_embedded_is_kept_and_checked(open_memory, sql_settings):
+    other, seen = open_memory(**sql_settings).documents, []
+
+    def embed(texts):
+        other.add("pay", "Pay is secret.", security="board")
+        return fakes.embed(texts)
+
+    other.add("pay", "Pay is monthly.")
+    documents = open_memory(**sql_settings, embedder=embed).documents
+    assert documents.add("pay", "Pay is weekly.", check=lambda earlier: seen.append(earlier.security))
+    assert (other.get("pay").text, scope_of(other), seen) == (
+        "Pay is weekly.",
+        ("board", None),
+        [None, "board"],
+    )
+
+
+def test_a_check_that_raises_keeps_the_document(memory):
+    def refuse(earlier):
+        raise hafiza.AccessDenied(earlier.name)
+
+    memory.documents.add("pay", "Pay is monthly.", check=refuse)
+    with pytest.raises(hafiza.AccessDenied):
+        memory.documents.add("pay", "Pay is weekly.", check=refuse)
+    with pytest.raises(hafiza.AccessDenied):
+        memory.documents.delete("pay", check=refuse)
+    assert memory.documents.get("pay").text == "Pay is monthly."
 
 
 def test_a_failed_replacement_keeps_the_old_version(open_memory):
@@ -92,6 +130,7 @@ def test_a_failed_replacement_keeps_the_old_version(open_memory):
         {"text": "x" * 101},
         {"security": ""},
         {"created": "now"},
+        {"widen": "no"},
     ],
 )
 def test_a_bad_document_is_refused(memory, monkeypatch, bad):

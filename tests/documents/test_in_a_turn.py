@@ -18,7 +18,7 @@ _sessions = count()
 
 
 def ask(memory, **scope):
-    return memory.session(f"s{next(_sessions)}", **scope).chat(QUESTION)
+    return memory.session(f"s{next(_sessions)}", user="sara", **scope).chat(QUESTION)
 
 
 def test_a_turn_quotes_passages_beside_recalled_messages_and_names_its_sources(open_memory, model):
@@ -30,10 +30,10 @@ def test_a_turn_quotes_passages_beside_recalled_messages_and_names_its_sources(o
     context = session.context(QUESTION)
     names = [part.name for part in context.parts]
     assert names == ["system", "summary", "recent", "recalled", "passages", "question"]
-    assert context.tokens <= 500 and "is broken" in context.messages[-3]["content"]
+    assert context.tokens <= 500 and "is broken" in context.parts[3].messages[0]["content"]
     assert session.chat(QUESTION).sources == ["faq.md"]
-    assert model.prompts[-1][-2]["role"] == "user"
-    assert model.prompts[-1][-2]["content"].startswith("<<<passages from documents")
+    assert model.prompts[-1][-3]["role"] == "user"
+    assert "<<<passages from documents" in model.prompts[-1][-3]["content"]
 
 
 def test_documents_that_are_not_used_take_no_room_from_the_history(open_memory):
@@ -63,12 +63,30 @@ def help_desk():
         ("What is the capital of Peru?", []),
         ("Write a poem about the sea", []),
         ("Thanks!", []),
+        ("Good morning", []),
+        ("السلام عليكم", []),
+        ("سلام، وقت بخیر", []),
         ("من فاز بكأس العالم؟", []),
         ("بلندترین کوه ایران کدام است؟", []),
     ],
 )
 def test_only_relevant_passages_enter_a_turn_in_any_language(help_desk, question, sources):
     assert help_desk.session("s").context(question).sources[:1] == sources
+
+
+def test_a_greeting_gets_no_passage_even_from_a_document_that_opens_with_it(memory):
+    memory.documents.add("welcome", "Good morning! Hello and welcome.")
+    assert memory.session("s").context("Good morning!").sources == []
+
+
+def test_the_best_passage_is_quoted_with_the_text_around_it_in_its_paragraph(memory):
+    before, after = "Zebras graze at dawn. " * 14, "Vultures wait by noon. " * 13
+    memory.documents.add(
+        "long", f"Quite apart.\n\n{before}Error E4711 means that the tray is jammed. {after}"
+    )
+    quoted = str(memory.session("s").context("E4711 tray jammed").messages)
+    assert memory.documents.list()[0].passages > 2
+    assert (quoted.count("Zebras"), quoted.count("Vultures"), quoted.count("E4711 means")) == (14, 13, 1)
 
 
 def test_a_follow_up_takes_its_subject_from_the_question_before(open_memory):

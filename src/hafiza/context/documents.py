@@ -43,12 +43,15 @@ class DocumentSource(ContextSource):
 
     def _visible(self, retrieval: Retrieval) -> Sequence[DocumentSet]:
         caller = retrieval.caller
-        return self._store.shelves(caller.tenant, caller.security, caller.domain)
+        return self._store.visible_sets(caller.tenant, caller.security, caller.domain)
 
     def _passages(self, retrieval: Retrieval, plan: Plan) -> list[Passage]:
         """A short follow-up, such as "and the fee?", may take its subject from the question before."""
+        from hafiza.cache.verifier import is_pleasantry
         from hafiza.text.terms import terms
 
+        if is_pleasantry(plan.question):
+            return []
         tenant, visible = retrieval.caller.tenant, self._visible(retrieval)
 
         def best(text: str) -> list[Passage]:

@@ -2,6 +2,8 @@
 
 import builtins
 import time
+from collections.abc import Callable
+from functools import cache
 
 from hafiza.core.json import digest
 from hafiza.core.limits import (
@@ -11,12 +13,16 @@ from hafiza.core.limits import (
     checked_names,
     checked_text,
 )
-from hafiza.documents.search import DocumentSearch, indexed
+from hafiza.documents.search import DocumentSearch
 from hafiza.errors import InvalidInput, LimitExceeded
 from hafiza.search.chunking import chunks
+from hafiza.search.document_indexes import indexed
 from hafiza.search.index import pack
 from hafiza.search.indexer import Indexer
 from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentStore, Passage
+
+# One vector says little about a long text, least of all across languages.
+_LONGEST_PASSAGE = 320
 
 
 class Documents:
@@ -35,30 +41,51 @@ class Documents:
         tenant: str = "default",
         security: str | None = None,
         domain: str | None = None,
+        widen: bool = False,
         created: float | None = None,
         updated: float | None = None,
+        check: Callable[[DocumentInfo], object] | None = None,
     ) -> bool:
         """Add or replace a document, and return whether anything changed.
 
-        It is the whole tenant's unless `security` or `domain` narrows it. The times date an imported one.
+        A new one is the whole tenant's unless `security` or `domain` narrows it. One that is replaced keeps
+        whichever of them is left out, unless `widen` says to drop it. The times date an imported document.
+        `check` is given the very version that would be replaced, and can raise to keep it.
+
+        Raises `InvalidInput`, `LimitExceeded`, or `ModelError` if the embedder fails. Nothing changes then.
         """
         _check(name, tenant)
         checked_names(security=security, domain=domain)
         if len(checked_text(f"the document {name!r}", text)) > MAX_DOCUMENT_CHARACTERS:
             raise LimitExceeded(f"{name!r} is longer than {MAX_DOCUMENT_CHARACTERS:,} characters: split it")
+        if not isinstance(widen, bool):
+            raise InvalidInput(f"widen must be True or False, not {widen!r:.40}")
         updated = _time("updated", updated, time.time())
         created = _time("created", created, updated)
-        version = digest(text, security, domain)
-        if self._store.version(tenant, name) == version:
-            return False
-        indexer = self._indexer
+        prepared = cache(lambda: self._prepared(name, text))
+        while True:  # again only if someone else changed the document meanwhile
+            earlier, replacing = self._store.find(tenant, name) or (None, None)
+            if earlier and check:
+                check(earlier)
+            scope = (security, domain)
+            if earlier and not widen:
+                scope = (security or earlier.security, domain or earlier.domain)
+            if (version := digest(text, *scope)) == replacing:
+                return False
+            pieces, index = prepared()
+            document = Document(name, tenant, *scope, created, updated, len(text), len(pieces), text)
+            embedder = self._indexer.identity
+            if self._store.put(document, pieces, embedder, index, version=version, replacing=replacing):
+                return True
+
+    def _prepared(self, name: str, text: str) -> tuple[builtins.list[Passage], bytes]:
+        embedder = self._indexer.embedder
+        embedder.load()
         pieces = [
             Passage(name, text[chunk.start : chunk.end], chunk.heading, chunk.continues)
-            for chunk in chunks(text, indexer.embedder.fits)
+            for chunk in chunks(text, embedder.fits, _LONGEST_PASSAGE)
         ]
-        index = pack(indexed(pieces, indexer, indexer.dimension))
-        document = Document(name, tenant, security, domain, created, updated, len(text), len(pieces), text)
-        return self._store.put(document, version, pieces, indexer.identity, index)
+        return pieces, pack(indexed(pieces, self._indexer))
 
     def get(self, name: str, *, tenant: str = "default") -> Document | None:
         """The document with its whole text, as it was added."""
@@ -75,10 +102,20 @@ class Documents:
             checked_count("offset", offset),
         )
 
-    def delete(self, name: str, *, tenant: str = "default") -> bool:
-        """Remove a document, and withdraw the cached answers that cite it. Returns whether there was one."""
+    def delete(
+        self, name: str, *, tenant: str = "default", check: Callable[[DocumentInfo], object] | None = None
+    ) -> bool:
+        """Remove a document, and withdraw the cached answers that cite it. Returns whether there was one.
+
+        `check` is given the very version that would be removed, and can raise to keep it.
+        """
         _check(name, tenant)
-        return self._store.delete(tenant, name)
+        while found := self._store.find(tenant, name):
+            if check:
+                check(found[0])
+            if self._store.delete(tenant, name, found[1]):
+                return True
+        return False
 
     def search(
         self,
@@ -89,12 +126,15 @@ class Documents:
         domain: str | None = None,
         k: int = 5,
     ) -> builtins.list[Passage]:
-        """The best `k` passages among the documents that this scope can see, best first."""
+        """The best `k` passages among the documents that this scope can see, best first.
+
+        Raises `InvalidInput`. While the embedder fails, the search goes by words alone.
+        """
         checked_names(security=security, domain=domain)
         checked_text("the question", question)
         k = checked_count("k", k, least=1)
-        shelves = self._store.shelves(checked_name("tenant", tenant), security, domain or "default")
-        return self._search.best(tenant, shelves, self._indexer.query(question), k) if shelves else []
+        sets = self._store.visible_sets(checked_name("tenant", tenant), security, domain or "default")
+        return self._search.best(tenant, sets, self._indexer.query(question), k) if sets else []
 
 
 def _check(name: str, tenant: str) -> None:

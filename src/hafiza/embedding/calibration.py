@@ -2,10 +2,12 @@
 0.7 alike, and others 0.05. A few sentences whose relations are known show where a model's levels are.
 """
 
-from dataclasses import dataclass
-from typing import TypeVar
+import re
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hafiza.embedding.int8 import Floats
 from hafiza.embedding.protocol import Embedder
@@ -73,6 +75,16 @@ _SAMPLES = (
     ),
 )
 _PER_LANGUAGE = 3
+_AFFINITY_OF_A_REWORDING = 0.705
+_ARABIC_SCRIPT, _LETTER = re.compile("[ء-ي\u0671-\u06d3]"), re.compile(r"[^\W\d_]")
+_ARABIC, _PERSIAN = re.compile("[ةيكىأإ]"), re.compile("[پچژگکی]")
+
+
+def language_of(text: str) -> int:
+    """Whose samples a text is compared with: 1 for Arabic, 2 for Persian, and English's 0 for the rest."""
+    if text.isascii() or 3 * len(_ARABIC_SCRIPT.findall(text)) <= len(_LETTER.findall(text)):
+        return 0
+    return 2 if len(_PERSIAN.findall(text)) > len(_ARABIC.findall(text)) else 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +98,8 @@ class Calibration:
     reworded: float
     unrelated_passage: float
     answering_passage: float
+    mean_questions: Floats = field(compare=False, repr=False)
+    mean_passages: Floats = field(compare=False, repr=False)
 
     def similarity(self, cosine: Cosines) -> Cosines:
         """Of two questions: about 0 if unrelated, about 0.8 for a rewording, and 1 for the same text."""
@@ -101,14 +115,29 @@ class Calibration:
             ANSWERING / (self.answering_passage - self.unrelated_passage)
         )
 
+    def affinity(self, question: Floats, language: int, passages: Floats, languages: NDArray[Any]) -> Floats:
+        """Like `relevance`, for deciding whether a passage bears on a question at all.
+
+        Some texts, and some languages, are near to everything. So each vector is measured against how near
+        it is to the samples in the other's language.
+        """
+        usual = ((self.mean_passages @ question)[languages] + passages @ self.mean_questions[language]) / 2
+        scale = _AFFINITY_OF_A_REWORDING / (self.reworded - self.unrelated)
+        return np.asarray((passages @ question - usual) * scale, np.float32)
+
 
 def calibrate(embedder: Embedder) -> Calibration:
     """It takes two calls, of 18 questions and 9 passages, to an embedder whose vectors have length 1."""
     asked, reworded, answers = zip(*_SAMPLES, strict=True)
     questions, rewordings = np.split(embedder.embed([*asked, *reworded]), 2)
     passages = embedder.embed_passages(answers)
+    by_language = (-1, _PER_LANGUAGE, questions.shape[1])
     return Calibration(
-        questions.shape[1], *_levels(questions @ rewordings.T), *_levels(questions @ passages.T)
+        questions.shape[1],
+        *_levels(questions @ rewordings.T),
+        *_levels(questions @ passages.T),
+        ((questions + rewordings) / 2).reshape(by_language).mean(axis=1),
+        passages.reshape(by_language).mean(axis=1),
     )
 
 

@@ -36,16 +36,16 @@ class Chunk:
     continues: bool
 
 
-def chunks(text: str, fits: Callable[[str], bool]) -> Iterator[Chunk]:
+def chunks(text: str, fits: Callable[[str], bool], longest: int = LONGEST_CHUNK) -> Iterator[Chunk]:
     """Every visible character of `text`, once and in order, in slices that fit."""
     for start, body, end, heading in _sections(text):
         continues = False
         while visible := _VISIBLE.search(text, start, end):
             start = visible.start()
             # The rest of a long paragraph stays apart from the next one, which has its own subject.
-            rest = _PARAGRAPH_END.search(text, start, min(end, start + LONGEST_CHUNK)) if continues else None
+            rest = _PARAGRAPH_END.search(text, start, min(end, start + longest)) if continues else None
             stop = rest.end() if rest else end
-            cut, at_paragraph = _cut(text, start, max(start, body), stop, fits)
+            cut, at_paragraph = _cut(text, start, max(start, body), stop, fits, longest)
             yield Chunk(start, start + len(text[start:cut].rstrip()), heading, continues)
             start, continues = cut, not at_paragraph
 
@@ -70,14 +70,16 @@ def _sections(text: str) -> Iterator[tuple[int, int, int, str]]:
     yield start, visible.start() if visible else body, len(text), " > ".join(trail.values())
 
 
-def _cut(text: str, start: int, body: int, end: int, fits: Callable[[str], bool]) -> tuple[int, bool]:
+def _cut(
+    text: str, start: int, body: int, end: int, fits: Callable[[str], bool], longest: int
+) -> tuple[int, bool]:
     """Where the chunk from `start` ends, and whether a paragraph ends there too."""
 
     def last_that_fits(cuts: Sequence[int]) -> int:
         count = bisect_left(cuts, True, key=lambda cut: not fits(text[start:cut].rstrip()))
         return cuts[count - 1] if count else 0
 
-    limit = min(end, start + LONGEST_CHUNK)
+    limit = min(end, start + longest)
     if limit == end and last_that_fits([end]):
         return end, True
     # A heading is cut off from its first sentence only when the two cannot fit together.

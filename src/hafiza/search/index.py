@@ -1,7 +1,7 @@
 """Pieces of text as numbers: int8 vectors, hashed terms, and whatever facts their owner keeps of each.
 
-An index holds no text and never changes. Adding to it gives a new one that shares its large parts, so a
-search takes no lock.
+An index holds no text, and changes only by gaining vectors that it lacked. Adding to it gives a new one that
+shares its large parts, so a search takes no lock.
 """
 
 import math
@@ -14,7 +14,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from hafiza.embedding.int8 import Floats as Floats
+from hafiza.errors import StoreError
+from hafiza.stores.blobs import BlobFormat
+
 Rows = NDArray[np.intp]
 
 # A posting is a term's hash, a row and the term's count there, in 32, 24 and 8 bits. They are kept sorted.
@@ -35,8 +38,26 @@ class Packed(msgspec.Struct, array_like=True, gc=False):
     facts: bytes
 
 
-pack = msgspec.msgpack.Encoder().encode
-unpack = msgspec.msgpack.Decoder(Packed).decode
+# Change it whenever terms, pieces or their facts would come out otherwise.
+FORMAT = BlobFormat(2)
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Packed).decode
+
+
+def pack(item: Packed) -> bytes:
+    return FORMAT.marked(_encode(item))
+
+
+def unpacked(blob: bytes) -> Packed | None:
+    """None for one of another format."""
+    body = FORMAT.body_of(blob)
+    return None if body is None else _decode(body)
+
+
+def unpack(blob: bytes) -> Packed:
+    """One that was stored under an `Indexer`'s identity, which names the format."""
+    if (item := unpacked(blob)) is None:
+        raise StoreError("a stored index is not of the format that it is filed under")
+    return item
 
 
 class Segment(NamedTuple):
@@ -65,6 +86,20 @@ class Index:
     @property
     def nbytes(self) -> int:
         return sum(part.nbytes for parts in (*self.segments, (self.facts, self.live)) for part in parts)
+
+    @property
+    def has_vector(self) -> NDArray[np.bool_]:
+        return np.concatenate([self.live[:0], *(segment.scales > 0 for segment in self.segments)])
+
+    def fill(self, row: int, item: Packed) -> None:
+        """Give the item's vectors to its rows, which start at `row`. Hold the index in its pool meanwhile."""
+        scales = np.frombuffer(item.scales, "<f4")
+        for segment in self.segments:
+            if 0 <= row < len(segment.scales):
+                rows = slice(row, row + len(scales))
+                segment.codes[rows] = np.frombuffer(item.codes, np.int8).reshape(len(scales), -1)
+                segment.scales[rows] = scales  # last, since a search ignores codes that have no scale
+            row -= len(segment.scales)
 
     def serves(self, dimension: int) -> bool:
         """If not, build it again. The dimension 0 means that the embedder is failing."""
@@ -95,11 +130,11 @@ class Index:
 
 def _segment(items: Sequence[Packed], dimension: int, earlier: Sequence[Segment]) -> Segment:
     lengths = np.frombuffer(b"".join(item.lengths for item in items), "<u2")
-    codes = b"".join(
+    codes = bytearray().join(
         item.codes if item.dimension == dimension else bytes(len(item.scales) // 4 * dimension)
         for item in items
     )
-    scales = b"".join(i.scales if i.dimension == dimension else bytes(len(i.scales)) for i in items)
+    scales = bytearray().join(i.scales if i.dimension == dimension else bytes(len(i.scales)) for i in items)
     uses = np.frombuffer(b"".join(item.terms for item in items), "<u4").astype(np.uint64)
     uses <<= TERM_SHIFT
     uses |= np.repeat(np.arange(len(lengths), dtype=np.uint64) << ROW_SHIFT, lengths)

@@ -1,13 +1,14 @@
 """The indexes that a process keeps, within a bound on their memory."""
 
-import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from hafiza.core.forks import PerProcess
 from hafiza.search.index import Index
 
 MOST_BYTES = 512 * 2**20
@@ -38,24 +39,29 @@ class Pool:
         self._kept: OrderedDict[Key, Followed] = OrderedDict()
         self._erasures = 0
         self.nbytes = 0
-        # Locks are by process, since the thread that holds one does not exist after a fork.
-        self._guards: dict[int, threading.Lock] = {}
-        self._updating: WeakValueDictionary[tuple[int, Key], threading.Lock] = WeakValueDictionary()
+        self._guards = PerProcess(threading.Lock)
+        self._held: PerProcess[WeakValueDictionary[Key, threading.Lock]] = PerProcess(WeakValueDictionary)
 
     def get(self, key: Key) -> Followed | None:
-        with self._guard():
+        with self._guards.get():
             if key in self._kept:
                 self._kept.move_to_end(key)
             return self._kept.get(key)
 
+    @contextmanager
+    def holding(self, key: Key) -> Iterator[Followed | None]:
+        """No other thread updates the index meanwhile."""
+        with self._guards.get():
+            lock = self._held.get().setdefault(key, threading.Lock())
+        with lock:
+            yield self.get(key)
+
     def update(self, key: Key, follow: Callable[[Followed | None], Followed]) -> Followed:
         """Threads that want the same index wait for one of them to bring it up to date."""
-        with self._guard():
-            erasures = self._erasures
-            turn = self._updating.setdefault((os.getpid(), key), threading.Lock())
-        with turn:
-            followed = follow(self.get(key))
-            with self._guard():
+        erasures = self._erasures
+        with self.holding(key) as known:
+            followed = follow(known)
+            with self._guards.get():
                 self._drop(key)
                 if erasures == self._erasures:  # or it may hold what has just been erased
                     self._kept[key] = followed
@@ -65,7 +71,7 @@ class Pool:
         return followed
 
     def erase(self, tenant: str, user: str | None) -> None:
-        with self._guard():
+        with self._guards.get():
             self._erasures += 1
             for key in [key for key in self._kept if key.tenant == tenant and user in (None, key.user)]:
                 self._drop(key)
@@ -73,6 +79,3 @@ class Pool:
     def _drop(self, key: Key) -> None:
         if followed := self._kept.pop(key, None):
             self.nbytes -= followed.index.nbytes + _OVERHEAD
-
-    def _guard(self) -> threading.Lock:
-        return self._guards.setdefault(os.getpid(), threading.Lock())

@@ -1,15 +1,14 @@
 """How well each piece matches a question, by meaning and by words. Recall and documents both rank by it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
-import numkong
 import numpy as np
 from numpy.typing import NDArray
 
+from hafiza.embedding.int8 import dots, quantised
 from hafiza.search.index import COUNT_MASK, ROW_MASK, ROW_SHIFT, Floats, Index, Rows, bounds
-from hafiza.search.indexer import Query, quantised
+from hafiza.search.indexer import SearchQuery
 
 _FAINT = 0.15
 _SATURATION, _LENGTH_WEIGHT = 0.9, 0.6
@@ -20,12 +19,15 @@ _IMAGINED_TEXTS = 20
 class Match:
     """Every array has one value for each visible row of the indexes, in order. No other row sways a score."""
 
-    def __init__(self, query: Query, indexes: Sequence[Index], visible: NDArray[np.bool_]) -> None:
+    def __init__(self, query: SearchQuery, indexes: Sequence[Index], visible: NDArray[np.bool_]) -> None:
         self.query = query
         self._segments = [segment for index in indexes for segment in index.segments]
         self._visible = visible
         self._lengths = self.visible([segment.lengths for segment in self._segments])
         self.size = len(self._lengths)
+        self._scales = self.visible([segment.scales for segment in self._segments]).copy()
+        self.has_vector = self._scales > 0
+        self._similarity: Floats | None = None
         self._term, self._row, self._count = self._postings()
         if self.size < len(visible):
             kept = visible[self._row]
@@ -39,21 +41,35 @@ class Match:
     def novelty(self) -> NDArray[np.uint16]:
         return self.visible([segment.novelty for segment in self._segments])
 
-    @cached_property
+    @property
     def similarity(self) -> Floats:
-        """From 0 for unrelated text, whatever the embedder, to 1. A piece without a vector has the mean."""
-        if not self.query.dimension:
+        """`Calibration.relevance`, whatever the embedder. A piece without a vector has the mean."""
+        if self._similarity is None:  # not a cached_property, whose lock a fork could copy
+            self._similarity = self._relevance()
+        return self._similarity
+
+    def _relevance(self) -> Floats:
+        calibration = self.query.calibration
+        if not (calibration and self.has_vector.any()):
             return np.zeros(self.size, np.float32)
         code, scale = quantised(self.query.vector[None])
-        dots = [
-            np.asarray(numkong.cdist(code, segment.codes, metric="dot", out_dtype="float32"))[0]
-            for segment in self._segments
-        ]
-        scales = self.visible([segment.scales for segment in self._segments])
-        cosines = self.visible(dots) * scales * scale
-        if not scales.all():
-            cosines[scales == 0] = cosines[scales > 0].mean() if scales.any() else self.query.unrelated
-        return np.asarray((cosines - self.query.unrelated) / max(1 - self.query.unrelated, 1e-3), np.float32)
+        cosines = self.visible([dots(code, segment.codes)[0] for segment in self._segments])
+        cosines = cosines * self._scales * scale
+        if not self.has_vector.all():
+            cosines[~self.has_vector] = cosines[self.has_vector].mean()
+        return np.asarray(calibration.relevance(cosines), np.float32)
+
+    def rows(self, places: Rows) -> Rows:
+        """Where visible rows are among all the rows of the indexes."""
+        return places if self.size == len(self._visible) else np.flatnonzero(self._visible)[places]
+
+    def vectors(self, places: Rows) -> Floats:
+        """Of a few visible rows."""
+        ends = np.cumsum([len(segment.scales) for segment in self._segments])
+        rows = self.rows(places)
+        homes = ends.searchsorted(rows, "right")
+        codes = [self._segments[home].codes[row - ends[home]] for home, row in zip(homes, rows, strict=True)]
+        return np.asarray(np.array(codes) * self._scales[places, None], np.float32)
 
     def words(self, groups: Rows | None = None) -> Floats:
         """BM25, as a share of the weight of all the question's terms: about 1 for a piece that has them all.

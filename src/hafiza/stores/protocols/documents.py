@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-if TYPE_CHECKING:
-    pass
+from typing import NamedTuple, Protocol
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,35 +46,46 @@ class DocumentSet(NamedTuple):
 
 
 class DocumentStore(Protocol):
-    """A shelf numbers its documents as they come. One that is replaced gets a new ordinal."""
+    """A set numbers its documents as they come. One that is replaced gets a new ordinal."""
 
     def put(
-        self, document: Document, version: str, pieces: Sequence[Passage], embedder: str, index: bytes
+        self,
+        document: Document,
+        pieces: Sequence[Passage],
+        embedder: str,
+        index: bytes,
+        *,
+        version: str,
+        replacing: str | None,
     ) -> bool:
-        """Add it, or replace another version and withdraw the answers that cite it. False if it is there."""
+        """Add it in place of the version `replacing`, and withdraw the answers that cite that.
 
-    def delete(self, tenant: str, name: str) -> bool:
-        """Remove it, and withdraw the answers that cite it. Returns whether there was one."""
+        If the stored version is another, nothing changes and the result is False.
+        """
 
-    def version(self, tenant: str, name: str) -> str | None: ...
+    def delete(self, tenant: str, name: str, version: str) -> bool:
+        """Remove it, and withdraw the answers that cite it. False if that version is not the one stored."""
+
+    def find(self, tenant: str, name: str) -> tuple[DocumentInfo, str] | None:
+        """With its version, which stands for its text and its scope."""
 
     def get(self, tenant: str, name: str) -> Document | None: ...
 
     def of_tenant(self, tenant: str, limit: int | None, offset: int) -> list[DocumentInfo]:
         """By name."""
 
-    def shelves(self, tenant: str, security: str | None, domain: str) -> list[DocumentSet]:
+    def visible_sets(self, tenant: str, security: str | None, domain: str) -> list[DocumentSet]:
         """Those that this scope can see and that hold something, sorted."""
 
-    def ordinals(self, shelf: int) -> list[int]: ...
+    def ordinals(self, set_uid: int) -> list[int]: ...
 
     def read_index(
-        self, shelf: int, embedder: str, after: int, through: int
+        self, set_uid: int, embedder: str, after: int, through: int
     ) -> list[tuple[int, bytes | None]]:
-        """Each document's index by ordinal, ascending, or None where another embedder made it."""
+        """Each document's index by ordinal, ascending, or None where this embedder has made none."""
 
-    def save_index(self, shelf: int, ordinal: int, embedder: str, index: bytes) -> None:
-        """Replace a document's index, unless the document is gone."""
+    def save_index(self, tenant: str, set_uid: int, ordinal: int, embedder: str, index: bytes) -> None:
+        """Keep this embedder's index of a document beside the others', unless the document is gone."""
 
-    def passages(self, shelf: int, ordinal: int, start: int = ..., stop: int = ...) -> list[Passage]:
+    def passages(self, set_uid: int, ordinal: int, start: int = ..., stop: int = ...) -> list[Passage]:
         """A slice of a document's passages, or all of them."""

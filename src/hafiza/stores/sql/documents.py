@@ -1,4 +1,4 @@
-"""Documents in SQL. Those of one tenant, security scope and domain stand on one shelf."""
+"""Documents in SQL. Those of one tenant, security scope and domain form one set."""
 
 import secrets
 from collections.abc import Sequence
@@ -12,23 +12,29 @@ from hafiza.core.limits import MAX_COUNT
 from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentSet, Passage
 from hafiza.stores.sql.cache import invalidate_selected
 from hafiza.stores.sql.database import Database, Transaction
-from hafiza.stores.sql.tables.documents import document_index, document_texts, documents, passages, shelves
+from hafiza.stores.sql.tables.documents import (
+    document_indexes,
+    document_sets,
+    document_texts,
+    documents,
+    passages,
+)
 from hafiza.stores.sql.withdrawals import lock_tenant
 
-_s, _d, _p, _i = shelves.c, documents.c, passages.c, document_index.c
-_shelf, _document = bindparam("shelf", type_=BigInteger), bindparam("document", type_=BigInteger)
+_s, _d, _p, _i = document_sets.c, documents.c, passages.c, document_indexes.c
+_set, _document = bindparam("set_uid", type_=BigInteger), bindparam("document", type_=BigInteger)
 _most = bindparam("most", type_=BigInteger)
 _AUDIENCES = ("audience0", "audience1", "audience2", "audience3")
 
 _VISIBLE = select(_s.id, _s.added, _s.removed).where(_s.audience.in_([bindparam(n) for n in _AUDIENCES]))
-_SHELVE = (
-    update(shelves)
+_NOTE_ADDITION = (
+    update(document_sets)
     .where(_s.audience == bindparam("hashed"))
     .values(added=_s.added + 1)
     .returning(_s.id, _s.added)
 )
-_UNSHELVE = update(shelves).where(_s.id == _shelf).values(removed=_s.removed + 1)
-_DROP_IF_EMPTY = delete(shelves).where(_s.id == _shelf, _s.added == _s.removed)
+_NOTE_REMOVAL = update(document_sets).where(_s.id == _set).values(removed=_s.removed + 1)
+_DROP_IF_EMPTY = delete(document_sets).where(_s.id == _set, _s.added == _s.removed)
 
 _OF_TENANT = _d.tenant == bindparam("in_tenant")
 _NAMED = and_(_OF_TENANT, _d.name == bindparam("called"))
@@ -37,31 +43,30 @@ _INFO = select(
 )
 _LIST = _INFO.where(_OF_TENANT).order_by(_d.name).limit(_most).offset(bindparam("skipped", type_=BigInteger))
 _GET = _INFO.add_columns(document_texts.c.body).join_from(documents, document_texts).where(_NAMED)
-_FIND = select(_d.id, _d.shelf_id, _d.created, _d.version).where(_NAMED)
+_FIND = select(_d.id, _d.set_id, _d.created, _d.version).where(_NAMED)
+_VERSIONED = _INFO.add_columns(_d.version).where(_NAMED)
 _REMOVE = delete(documents).where(_d.id == _document)
 
-_ON_SHELF = _d.shelf_id == _shelf
-_ORDINALS = select(_d.ordinal).where(_ON_SHELF)
+_IN_SET = _d.set_id == _set
+_ORDINALS = select(_d.ordinal).where(_IN_SET)
+_BY_EMBEDDER = _i.embedder == bindparam("hashed")
 _INDEXES = (
-    select(_d.ordinal, _i.embedder, _i.body)
-    .join_from(documents, document_index)
-    .where(_ON_SHELF, _d.ordinal > bindparam("above"), _d.ordinal <= bindparam("up_to"))
+    select(_d.ordinal, _i.body)
+    .outerjoin_from(documents, document_indexes, and_(_i.document_id == _d.id, _BY_EMBEDDER))
+    .where(_IN_SET, _d.ordinal > bindparam("above"), _d.ordinal <= bindparam("up_to"))
     .order_by(_d.ordinal)
 )
-_AT = and_(_ON_SHELF, _d.ordinal == bindparam("at_ordinal"))
+_AT = and_(_IN_SET, _d.ordinal == bindparam("at_ordinal"))
 _PASSAGES = (
     select(_d.name, _p.body, _p.heading, _p.continues)
     .join_from(documents, passages)
     .where(_AT, _p.place >= bindparam("low"), _p.place < bindparam("high"))
     .order_by(_p.place)
 )
-_REINDEX = (
-    update(document_index)
-    .where(_i.document_id == select(_d.id).where(_AT).scalar_subquery())
-    .values(embedder=bindparam("hashed"), body=bindparam("packed", type_=_i.body.type))
-)
-_ADD_SHELF, _ADD, _ADD_TEXT = insert(shelves), insert(documents), insert(document_texts)
-_ADD_PASSAGE, _ADD_INDEX = insert(passages), insert(document_index)
+_ID_AT = select(_d.id).where(_AT)
+_REMOVE_INDEX = delete(document_indexes).where(_i.document_id == _document, _BY_EMBEDDER)
+_ADD_SET, _ADD, _ADD_TEXT = insert(document_sets), insert(documents), insert(document_texts)
+_ADD_PASSAGE, _ADD_INDEX = insert(passages), insert(document_indexes)
 
 
 class SqlDocuments:
@@ -69,30 +74,36 @@ class SqlDocuments:
         self._database = database
 
     def put(
-        self, document: Document, version: str, pieces: Sequence[Passage], embedder: str, index: bytes
+        self,
+        document: Document,
+        pieces: Sequence[Passage],
+        embedder: str,
+        index: bytes,
+        *,
+        version: str,
+        replacing: str | None,
     ) -> bool:
         tenant = document.tenant
 
         def work(tx: Transaction) -> bool:
             lock_tenant(tx, tenant)
-            created = document.created
-            for old in tx.rows(_FIND, in_tenant=tenant, called=document.name):
-                if old[3] == version:
-                    return False
-                created = old[2]
+            old = next(iter(tx.rows(_FIND, in_tenant=tenant, called=document.name)), None)
+            if (old[3] if old else None) != replacing:
+                return False
+            if old:
                 _remove(tx, tenant, document.name, old, "its source document changed")
             id = secrets.randbits(62)
-            shelf, ordinal = _shelve(tx, document)
+            set_uid, ordinal = _next_place(tx, document)
             tx.change(
                 _ADD,
                 id=id,
-                shelf_id=shelf,
+                set_id=set_uid,
                 ordinal=ordinal,
                 tenant=tenant,
                 name=document.name,
                 security=document.security,
                 domain=document.domain,
-                created=created,
+                created=old[2] if old else document.created,
                 updated=document.updated,
                 characters=document.characters,
                 passage_count=document.passages,
@@ -117,18 +128,21 @@ class SqlDocuments:
 
         return self._database.write(work)
 
-    def delete(self, tenant: str, name: str) -> bool:
+    def delete(self, tenant: str, name: str, version: str) -> bool:
         def work(tx: Transaction) -> bool:
             lock_tenant(tx, tenant)
             for old in tx.rows(_FIND, in_tenant=tenant, called=name):
-                _remove(tx, tenant, name, old, "its source document was deleted")
-                return True
+                if old[3] == version:
+                    _remove(tx, tenant, name, old, "its source document was deleted")
+                    return True
             return False
 
         return self._database.write(work)
 
-    def version(self, tenant: str, name: str) -> str | None:
-        return next((row[3] for row in self._database.rows(_FIND, in_tenant=tenant, called=name)), None)
+    def find(self, tenant: str, name: str) -> tuple[DocumentInfo, str] | None:
+        for row in self._database.rows(_VERSIONED, in_tenant=tenant, called=name):
+            return DocumentInfo(*row[:-1]), row[-1]
+        return None
 
     def get(self, tenant: str, name: str) -> Document | None:
         for row in self._database.rows(_GET, in_tenant=tenant, called=name):
@@ -141,48 +155,51 @@ class SqlDocuments:
             DocumentInfo(*r) for r in self._database.rows(_LIST, in_tenant=tenant, most=most, skipped=offset)
         ]
 
-    def shelves(self, tenant: str, security: str | None, domain: str) -> list[DocumentSet]:
+    def visible_sets(self, tenant: str, security: str | None, domain: str) -> list[DocumentSet]:
         audiences = (digest(tenant, *scope) for scope in product((None, security), (None, domain)))
         rows = self._database.rows(_VISIBLE, **dict(zip(_AUDIENCES, audiences, strict=True)))
         return sorted(DocumentSet(*row) for row in rows)
 
-    def ordinals(self, shelf: int) -> list[int]:
-        return [ordinal for (ordinal,) in self._database.rows(_ORDINALS, shelf=shelf)]
+    def ordinals(self, set_uid: int) -> list[int]:
+        return [ordinal for (ordinal,) in self._database.rows(_ORDINALS, set_uid=set_uid)]
 
     def read_index(
-        self, shelf: int, embedder: str, after: int, through: int
+        self, set_uid: int, embedder: str, after: int, through: int
     ) -> list[tuple[int, bytes | None]]:
-        rows = self._database.rows(_INDEXES, shelf=shelf, above=after, up_to=through)
-        wanted = digest(embedder)
-        return [(ordinal, body if hashed == wanted else None) for ordinal, hashed, body in rows]
-
-    def save_index(self, shelf: int, ordinal: int, embedder: str, index: bytes) -> None:
-        self._database.write(
-            lambda tx: tx.change(
-                _REINDEX, shelf=shelf, at_ordinal=ordinal, hashed=digest(embedder), packed=index
-            )
+        rows = self._database.rows(
+            _INDEXES, set_uid=set_uid, hashed=digest(embedder), above=after, up_to=through
         )
+        return [(ordinal, body) for ordinal, body in rows]
 
-    def passages(self, shelf: int, ordinal: int, start: int = 0, stop: int = MAX_COUNT) -> list[Passage]:
-        rows = self._database.rows(_PASSAGES, shelf=shelf, at_ordinal=ordinal, low=start, high=stop)
+    def save_index(self, tenant: str, set_uid: int, ordinal: int, embedder: str, index: bytes) -> None:
+        def work(tx: Transaction) -> None:
+            lock_tenant(tx, tenant)
+            for (id,) in tx.rows(_ID_AT, set_uid=set_uid, at_ordinal=ordinal):
+                tx.change(_REMOVE_INDEX, document=id, hashed=digest(embedder))
+                tx.change(_ADD_INDEX, document_id=id, embedder=digest(embedder), body=index)
+
+        self._database.write(work)
+
+    def passages(self, set_uid: int, ordinal: int, start: int = 0, stop: int = MAX_COUNT) -> list[Passage]:
+        rows = self._database.rows(_PASSAGES, set_uid=set_uid, at_ordinal=ordinal, low=start, high=stop)
         return [
             Passage(name, from_bytes(body), from_bytes(heading or b""), bool(continues))
             for name, body, heading, continues in rows
         ]
 
 
-def _shelve(tx: Transaction, document: Document) -> tuple[int, int]:
-    """The document's shelf, made if need be, and its ordinal there. Hold the tenant's lock."""
+def _next_place(tx: Transaction, document: Document) -> tuple[int, int]:
+    """The document's set, made if need be, and its ordinal there. Hold the tenant's lock."""
     audience = digest(document.tenant, document.security, document.domain)
-    for shelf, ordinal in tx.rows(_SHELVE, hashed=audience):
-        return shelf, ordinal
-    shelf = secrets.randbits(62)
-    tx.change(_ADD_SHELF, id=shelf, audience=audience, tenant=document.tenant, added=1, removed=0)
-    return shelf, 1
+    for set_uid, ordinal in tx.rows(_NOTE_ADDITION, hashed=audience):
+        return set_uid, ordinal
+    set_uid = secrets.randbits(62)
+    tx.change(_ADD_SET, id=set_uid, audience=audience, tenant=document.tenant, added=1, removed=0)
+    return set_uid, 1
 
 
 def _remove(tx: Transaction, tenant: str, name: str, found: Sequence[Any], reason: str) -> None:
     invalidate_selected(tx, tenant, {"source": name}, reason)
     tx.change(_REMOVE, document=found[0])
-    tx.change(_UNSHELVE, shelf=found[1])
-    tx.change(_DROP_IF_EMPTY, shelf=found[1])
+    tx.change(_NOTE_REMOVAL, set_uid=found[1])
+    tx.change(_DROP_IF_EMPTY, set_uid=found[1])

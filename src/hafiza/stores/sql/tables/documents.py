@@ -14,15 +14,15 @@ from sqlalchemy import (
 
 from hafiza.stores.sql.tables.columns import Digest, Id, Name, Time, metadata, owned_by, primary, required
 
-shelves = Table(
-    "hafiza_shelves",
+document_sets = Table(
+    "hafiza_document_sets",
     metadata,
     primary("id", Id),
     required("audience", Digest),
     required("tenant", Name),
     required("added", BigInteger),
     required("removed", BigInteger),
-    UniqueConstraint("audience", name="hafiza_shelves_audience"),
+    UniqueConstraint("audience", name="hafiza_document_sets_audience"),
 )
 
 
@@ -30,7 +30,7 @@ documents = Table(
     "hafiza_documents",
     metadata,
     primary("id", Id),
-    required("shelf_id", BigInteger, owned_by(shelves.c.id)),
+    required("set_id", BigInteger, owned_by(document_sets.c.id)),
     required("ordinal", BigInteger),
     required("tenant", Name),
     required("name", Name),
@@ -42,7 +42,7 @@ documents = Table(
     required("passage_count", BigInteger),
     required("version", Digest),
     UniqueConstraint("tenant", "name", name="hafiza_documents_name"),
-    Index("hafiza_documents_shelf", "shelf_id", "ordinal"),
+    Index("hafiza_documents_set", "set_id", "ordinal"),
 )
 
 
@@ -53,7 +53,7 @@ def _of_document(name: str, *columns: Column[Any]) -> Table:
 
 document_texts = _of_document("hafiza_document_texts")
 
-document_index = _of_document("hafiza_document_index", required("embedder", Digest))
+document_indexes = _of_document("hafiza_document_indexes", primary("embedder", Digest))
 
 passages = _of_document(
     "hafiza_passages",
