@@ -15,9 +15,9 @@ from sqlalchemy import BigInteger, Select, bindparam, func, or_, select
 from hafiza.core.background import log
 from hafiza.errors import StoreError
 from hafiza.stores.protocols.cache import StoredAnswer
-from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER
+from hafiza.stores.sql.cache_rows import ANSWER, IS_CANDIDATE
 from hafiza.stores.sql.database import Neighbours
-from hafiza.stores.sql.server_neighbours import RankedNeighbours, offers
+from hafiza.stores.sql.server_neighbours import RankedNeighbours, ranked_answers
 from hafiza.stores.sql.tables.cache import entries
 
 FIRST_PAUSE_SECONDS = 5.0
@@ -28,14 +28,14 @@ _ROUNDING = 1e-5
 _e = entries.c
 _all = entries.alias("received")
 # Ordinals are committed in order, so the replica has every entry of the partition up to this one.
-_RECEIVED = select(func.max(_all.c.ordinal)).where(_all.c.partition_hash == bindparam("hashed"))
+_RECEIVED = select(func.max(_all.c.ordinal)).where(_all.c.space_hash == bindparam("hashed"))
 _PROPOSALS = select(_e.ordinal, _RECEIVED.scalar_subquery()).where(IS_CANDIDATE)
 
 
 @cache
 def _confirmation(k: int) -> Select[Any]:
     proposed = [bindparam(f"proposed{n}", type_=BigInteger) for n in range(k)]
-    return select(*OFFER).where(
+    return select(*ANSWER).where(
         IS_CANDIDATE, or_(_e.ordinal.in_(proposed), _e.ordinal > bindparam("received"))
     )
 
@@ -63,7 +63,7 @@ class ReplicaNeighbours(Neighbours):
                 or 1 - furthest < floor
                 or (len(rows) == k and rows[-1][-1] <= furthest + _ROUNDING)
             ):
-                return offers(rows, floor)
+                return ranked_answers(rows, floor)
         return self._primary.nearest(tenant, partition, vector, k, floor)
 
     def _propose(self, partition: str, vector: NDArray[np.float32], k: int) -> list[Any]:

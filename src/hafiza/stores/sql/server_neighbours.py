@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, Select, bindparam, func, select
 
 from hafiza.core.bounded import BoundedDict
 from hafiza.stores.protocols.cache import StoredAnswer
-from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER, offer
+from hafiza.stores.sql.cache_rows import ANSWER, IS_CANDIDATE, stored_answer
 from hafiza.stores.sql.database import Neighbours, VectorServer
 from hafiza.stores.sql.tables.cache import entries
 
@@ -23,7 +23,7 @@ _OVERFETCH = 3
 _RECHECK_SECONDS = 60
 
 _e = entries.c
-_OFFERS = select(*OFFER).where(IS_CANDIDATE)
+_ANSWERS = select(*ANSWER).where(IS_CANDIDATE)
 _COUNTED = select(_e.ordinal).where(IS_CANDIDATE).limit(bindparam("most", type_=BigInteger))
 _SIZE = select(func.count()).select_from(_COUNTED.subquery())
 
@@ -41,7 +41,7 @@ class RankedNeighbours(Neighbours):
     def nearest(
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
     ) -> list[StoredAnswer]:
-        return offers(self.search(_OFFERS, partition, vector, k), floor)
+        return ranked_answers(self.search(_ANSWERS, partition, vector, k), floor)
 
     def search(
         self, query: Select[Any], partition: str, vector: NDArray[np.float32], k: int
@@ -97,6 +97,6 @@ class RankedNeighbours(Neighbours):
         return answer
 
 
-def offers(rows: Sequence[Any], floor: float) -> list[StoredAnswer]:
-    """From rows that start with the `OFFER` columns and end with a cosine distance."""
-    return [offer(row, min(1 - row[-1], 1.0)) for row in rows if 1 - row[-1] >= floor]
+def ranked_answers(rows: Sequence[Any], floor: float) -> list[StoredAnswer]:
+    """From rows that start with the `ANSWER` columns and end with a cosine distance."""
+    return [stored_answer(row, min(1 - row[-1], 1.0)) for row in rows if 1 - row[-1] >= floor]

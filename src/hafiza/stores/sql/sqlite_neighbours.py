@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sqlalchemy import bindparam, func, select
 
 from hafiza.stores.protocols.cache import StoredAnswer
-from hafiza.stores.sql.cache import IS_CANDIDATE, OFFER, offer
+from hafiza.stores.sql.cache_rows import ANSWER, IS_CANDIDATE, stored_answer
 from hafiza.stores.sql.database import Database
 from hafiza.stores.sql.tables.cache import entries
 from hafiza.stores.vectors import VectorIndex
@@ -34,7 +34,7 @@ _ADDED = (
     .limit(_PAGE)
 )
 _ordinals = func.json_each(bindparam("ordinals")).table_valued("value")
-_PROPOSED = select(*OFFER, _e.ordinal, _e.embedding).where(
+_PROPOSED = select(*ANSWER, _e.ordinal, _e.embedding).where(
     IS_CANDIDATE, _e.ordinal.in_(select(_ordinals.c.value))
 )
 
@@ -88,12 +88,12 @@ class IndexedNeighbours:
                     wanted *= 4
                     continue
             similarities = (_matrix([row[-1] for row in rows]) @ vector).tolist()
-            offers = [
-                offer(row, min(near, 1.0))
+            answers = [
+                stored_answer(row, min(near, 1.0))
                 for row, near in zip(rows, similarities, strict=True)
                 if near >= floor
             ]
-            return sorted(offers, key=lambda found: -found.similarity)[:k]
+            return sorted(answers, key=lambda found: -found.similarity)[:k]
         return []
 
     def _caught_up(self, partition: str, width: int) -> VectorIndex:
