@@ -146,7 +146,7 @@ class Services:
     def document_search(self) -> DocumentSearch:
         from hafiza.documents.search import DocumentSearch
 
-        return DocumentSearch(self.store.documents, self.indexer, self.pool)
+        return DocumentSearch(self.store.documents, self.indexer, self.pool, self.background)
 
     @cached_property
     def documents(self) -> Documents:
