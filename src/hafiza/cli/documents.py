@@ -30,6 +30,7 @@ docs = click.Group("docs")
 @tenant_option
 @name_option("--security", "Only callers with this security scope see them.")
 @name_option("--domain", "Only callers in this domain see them.")
+@click.option("--widen", is_flag=True, help="Drop a replaced document's scope and domain, unless given.")
 @name_option("--name", "The name of a single file's document.")
 @with_settings()
 def add(
@@ -38,12 +39,13 @@ def add(
     tenant: str,
     security: str | None,
     domain: str | None,
+    widen: bool,
     name: str | None,
 ) -> None:
     """Add or replace text, Markdown, HTML and PDF files, and folders of them. Unchanged ones are skipped.
 
     A document is named by its path from the current folder or, outside that, from the folder that holds
-    PATH. One that is replaced keeps its security scope and domain unless you give others.
+    PATH. One that is replaced keeps its security scope and domain unless you give others, or --widen.
     """
     from hafiza.documents.files import read_file
 
@@ -55,16 +57,15 @@ def add(
         files = dict.fromkeys([name], *files.values())
     added = failed = 0
     with open_memory(settings, create=True) as memory, progress("Adding", len(files)) as advance:
-        known = {one.name: (one.security, one.domain) for one in memory.documents.list(tenant=tenant)}
         for document, file in files.items():
-            had_security, had_domain = known.get(document, (None, None))
             try:
                 added += memory.documents.add(
                     document,
                     read_file(file),
                     tenant=tenant,
-                    security=security or had_security,
-                    domain=domain or had_domain,
+                    security=security,
+                    domain=domain,
+                    widen=widen,
                 )
             except InvalidInput as error:
                 complain(str(error) if str(file) in str(error) else f"{file}: {error}")
