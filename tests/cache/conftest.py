@@ -1,6 +1,8 @@
+import time
 from types import SimpleNamespace
 
 import pytest
+import time_machine
 
 
 @pytest.fixture
@@ -10,3 +12,10 @@ def audits(monkeypatch):
     draw = SimpleNamespace(randbelow=lambda period: 0 if control.forced else period - 1)
     monkeypatch.setattr("hafiza.cache.matching.secrets", draw)
     return control
+
+
+@pytest.fixture
+def clock():
+    """`clock(seconds)` lets that much time pass."""
+    with time_machine.travel(time.time()) as traveller:
+        yield traveller.shift
