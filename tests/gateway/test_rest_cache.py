@@ -37,11 +37,16 @@ def test_only_an_operators_key_approves(client, key):
 
 
 def test_decisions_are_listed_and_exported_to_their_tenant_alone(client):
-    call = client()
+    call = client("admin")
     call("POST", "/v1/cache/lookup", LOOKUP | {"user": "omar"})
     assert [row["rule"] for row in call("GET", "/v1/cache/decisions").json()] == ["absent"]
     assert LOOKUP["question"] in call("GET", "/v1/cache/decisions", format="csv").text
-    for stranger in (client(tenant="other"), client(user="sara"), client(security="staff")):
+    for stranger in (
+        client("admin", tenant="other"),
+        client(),
+        client(user="sara"),
+        client(security="staff"),
+    ):
         assert "fees" not in stranger("GET", "/v1/cache/decisions", format="jsonl").text
 
 

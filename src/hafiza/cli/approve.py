@@ -146,14 +146,16 @@ def _workbook_rows(data: bytes) -> Iterator[Row]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
-        sheets = [book.get_sheet_by_name(name) for name in shown]
+        has_merges = b"opendocument" not in data[:100]  # those of OpenDocument cannot be read
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in shown]
         grids = [
-            (sheet, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges) for sheet in sheets
+            (sheet, sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges if has_merges else [])
+            for sheet in sheets
         ]
     except CalamineError as error:
         raise InvalidInput(f"it is not a workbook that can be read: {error}") from None
     for sheet, grid, merged in grids:
-        for (top, left), (bottom, _) in merged or ():
+        for (top, left), (bottom, _) in merged:
             for cells in grid[top + 1 : bottom + 1]:
                 cells[left : left + 1] = grid[top][left : left + 1]
         header: list[str] = []

@@ -213,7 +213,10 @@ def read_decisions(
     limit: PageSize = 100,
     offset: Count = 0,
 ) -> Response:
-    """What became of each lookup, the newest first: a page as JSON, or all of them as CSV or JSON lines."""
+    """What became of each lookup, the newest first: a page as JSON, or all of them as CSV or JSON lines.
+
+    It quotes every scope's questions, so it needs an admin key.
+    """
     wanted = {"since": since, "outcome": outcome, "rule": rule, "text": text}
     if format == "json":
         return reply(list(map(decision_json, memory.cache.decisions(**wanted, limit=limit, offset=offset))))
