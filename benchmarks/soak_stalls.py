@@ -60,6 +60,8 @@ class Stalls:
 
     @contextmanager
     def _silent_embedder(self, crowd, dice):
+        # With no stored answer to compare, a lookup may embed nothing.
+        wait_until(lambda: self._post(self._stuck, "/v1/chat/completions", _QUESTION))
         with self._rig.upstream.embeddings_held():
             for _ in range(_CROWD):
                 body = {"model": "mock", "messages": [user(f"What is plan {dice.randrange(10**9)}?")]}

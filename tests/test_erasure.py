@@ -50,10 +50,10 @@ def test_nothing_of_what_was_erased_stays_in_the_file(open_memory, tmp_path, who
     lively(memory, MARKER)
     memory.drain()
     assert {"summaries", "message_index", "entries", "decisions"} <= rows_by_table(memory)
-    assert MARKER.encode() in bytes_in(tmp_path) and memory.services.searches.pool.nbytes
+    assert MARKER.encode() in bytes_in(tmp_path) and memory.services.pool.nbytes
     memory.erase(tenant="acme", **whom)
     assert MARKER.encode() not in bytes_in(tmp_path) and b"nightingale" in bytes_in(tmp_path)
-    assert memory.services.searches.pool.nbytes == 0
+    assert memory.services.pool.nbytes == 0
 
 
 def test_erasing_a_tenant_leaves_only_rows_that_name_nobody(open_memory, sql_settings):
@@ -112,7 +112,7 @@ def test_work_in_flight_brings_nothing_back(open_memory, tmp_path, whom, by_anot
     memory.drain()
     assert MARKER.encode() not in bytes_in(tmp_path)
     assert not rows_by_table(memory) & {"sessions", "summaries", "message_index", "entries", "decisions"}
-    assert by_another_process or memory.services.searches.pool.nbytes == 0
+    assert by_another_process or memory.services.pool.nbytes == 0
 
 
 @pytest.mark.parametrize("arguments", [{}, {"user": "sara", "everything": True}, {"user": ""}])

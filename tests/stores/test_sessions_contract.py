@@ -8,7 +8,7 @@ import pytest
 
 import hafiza
 from hafiza.stores.finding import sessions_with, users_named
-from hafiza.stores.protocols.sessions import MIXED, SessionKey, SessionRights, SessionScope, Summary
+from hafiza.stores.protocols.sessions import MIXED, Imported, SessionKey, SessionRights, SessionScope, Summary
 from tests.fakes import assistant, user
 
 KEY = SessionKey("default", "s")
@@ -326,3 +326,13 @@ def test_users_and_sessions_are_found_however_the_text_was_typed(memory, store):
     assert [one.name for one in users_named(store, "default", "ليلى")] == ["لیلی"]
     assert found("کتاب 12") == [("a", 2)]
     assert (found("book"), found("book", "Sara")) == ([("booking", 1), ("b", 1)], [("b", 1)])
+
+
+def test_a_user_with_many_sessions_is_erased_whole(memory):
+    owners = {f"{owner} {number}": owner for owner in ("sara", "omid") for number in range(230)}
+    batch = [
+        Imported(SessionKey("default", id, owner), 0, ROW, 1, 1, None, None) for id, owner in owners.items()
+    ]
+    memory.services.store.load(batch)
+    memory.erase(user="sara")
+    assert [one.user for one in memory.sessions.list()] == ["omid"] * 230

@@ -7,11 +7,12 @@ from functools import cached_property
 from sqlalchemy import delete, select, union
 
 from hafiza.errors import HafizaError
-from hafiza.stores.protocols.cache import CacheStore, IndexKind, labels
+from hafiza.stores.protocols.cache import CacheStore, IndexKind
 from hafiza.stores.protocols.documents import DocumentStore
 from hafiza.stores.protocols.facts import FactStore
 from hafiza.stores.protocols.sessions import Imported
 from hafiza.stores.sql.database import Database, Transaction, one_of
+from hafiza.stores.sql.erasure import erase
 from hafiza.stores.sql.keys import SqlKeys
 from hafiza.stores.sql.migrations import migrate
 from hafiza.stores.sql.responses import SqlResponses
@@ -19,7 +20,7 @@ from hafiza.stores.sql.sessions import SqlSessions
 from hafiza.stores.sql.tables import metadata
 from hafiza.stores.sql.tables.cache import counters, entries
 from hafiza.stores.sql.tables.withdrawals import withdrawals
-from hafiza.stores.sql.withdrawals import lock_tenant, note_withdrawal
+from hafiza.stores.sql.withdrawals import lock_tenant
 
 _DAY = 86400
 _PURGED_AT_ONCE = 500
@@ -67,16 +68,7 @@ class SqlStore:
         return sorted(name for (name,) in self.database.rows(names))
 
     def erase(self, tenant: str, user: str | None) -> None:
-        def work(tx: Transaction) -> None:
-            note_withdrawal(tx, tenant, labels(user=user), erasure=True)
-            for table in metadata.sorted_tables:
-                if "tenant" in table.c and user is None:
-                    tx.change(delete(table).where(table.c.tenant == tenant))
-                elif "tenant" in table.c and "user_id" in table.c:
-                    tx.change(delete(table).where(table.c.tenant == tenant, table.c.user_id == user))
-
-        self.database.write(work, slow=True)
-        self.database.scrub()
+        erase(self.database, tenant, user)
 
     def purge(self) -> int:
         from hafiza.stores.sql.activity import add_counters
