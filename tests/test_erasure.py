@@ -49,7 +49,7 @@ def test_nothing_of_what_was_erased_stays_in_the_file(open_memory, tmp_path, who
         memory.documents.add(f"{MARKER}.md", f"# {MARKER}\nThe {MARKER} eats seeds.", tenant="acme")
     lively(memory, MARKER)
     memory.drain()
-    assert {"summaries", "message_index", "entries", "decisions"} <= rows_by_table(memory)
+    assert {"summaries", "message_index", "entries", "decision_log"} <= rows_by_table(memory)
     assert MARKER.encode() in bytes_in(tmp_path) and memory.services.pool.nbytes
     memory.erase(tenant="acme", **whom)
     assert MARKER.encode() not in bytes_in(tmp_path) and b"nightingale" in bytes_in(tmp_path)
@@ -111,7 +111,7 @@ def test_work_in_flight_brings_nothing_back(open_memory, tmp_path, whom, by_anot
         memory.commit(turn, f"The {MARKER} is well.")
     memory.drain()
     assert MARKER.encode() not in bytes_in(tmp_path)
-    assert not rows_by_table(memory) & {"sessions", "summaries", "message_index", "entries", "decisions"}
+    assert not rows_by_table(memory) & {"sessions", "summaries", "message_index", "entries", "decision_log"}
     assert by_another_process or memory.services.pool.nbytes == 0
 
 

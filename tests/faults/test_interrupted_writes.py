@@ -3,6 +3,8 @@
 import pytest
 
 from hafiza import StoreError
+from hafiza.core.messages import encode
+from hafiza.stores.protocols.sessions import SessionKey
 from tests.fakes import assistant, user
 from tests.gateway.running import Gateway
 from tests.upstream import Upstream
@@ -35,8 +37,8 @@ def test_a_replacement_removes_nothing_if_the_log_has_grown_meanwhile(open_memor
     memory = open_memory(**store_settings)
     session = memory.session("s")
     session.append(user("A"), assistant("a"))
-    turn = session.prepare("X", before=1)
-    turn.replaces = True
+    store, key = memory.services.store.sessions, SessionKey("default", "s")
+    read, _ = store.head(key)
     session.append(user("B"))
-    memory.commit(turn, "x")
-    assert [message["content"] for message in session.messages()] == ["A", "a", "B", "X", "x"]
+    store.append(key, [(0, encode(user("X")))], uid=read.uid, replacing=(read, 1))
+    assert [message["content"] for message in session.messages()] == ["A", "a", "B", "X"]

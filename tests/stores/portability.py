@@ -7,7 +7,7 @@ INDEX) and python-oracledb's guide to binds.
 import re
 from contextlib import contextmanager
 
-from sqlalchemy import BindParameter, CompoundSelect, LargeBinary, Select, TextClause, exc
+from sqlalchemy import BindParameter, CompoundSelect, Join, LargeBinary, Select, TextClause, exc
 from sqlalchemy.dialects.oracle.oracledb import OracleDialect_oracledb
 from sqlalchemy.schema import ExecutableDDLElement
 from sqlalchemy.sql import functions, operators, visitors
@@ -81,6 +81,9 @@ def _faults_of(part, given):
                 yield "a LOB is aggregated"
             if isinstance(argument, BindParameter) and given.get(argument.key, 0) is None:
                 yield f"None is bound as text in {part.name}, without a CAST"
+    elif isinstance(part, Join):
+        if part.isouter and any(isinstance(inner, Select) for inner in visitors.iterate(part.onclause)):
+            yield "an outer join's condition holds a subquery"
     elif isinstance(part, CompoundSelect):
         if part.keyword.value != "UNION ALL" and any(map(is_lob, part.selected_columns)):
             yield "a LOB is in a set operation"

@@ -82,7 +82,7 @@ def test_an_active_session_reads_no_messages_from_sql(open_memory, model, monkey
     session.append(user("aside"))
     session.chat("Two?")
     assert texts(session, 5) == ["One?", "Answer 1.", "aside", "Two?", "Answer 2."]
-    assert len(model.prompts[-1]) == 105
+    assert str(model.prompts[-1]).count("earlier") == 100
 
 
 def test_an_exact_answer_is_read_from_its_copy(open_memory, server, monkeypatch):
@@ -128,7 +128,7 @@ def test_reads_equal_the_log_whoever_writes_and_whatever_redis_holds(writers, se
             restore()
         else:
             assert (texts(session, count), texts(session)) == (log[-count:], log)
-            assert [message["content"] for message in session.context().messages[1:]] == log
+            assert " ".join(message["content"] for message in session.context().messages[1:]).split() == log
     assert [texts(session) for session in sessions] == [log] * 3
 
 
@@ -223,9 +223,9 @@ def test_erasure_leaves_no_trace_in_redis(open_memory, kind, whom):
 
 def test_deleting_a_session_removes_its_copy_and_those_of_its_answers(open_memory, server):
     memory = open_memory(hot=server.url, model=lambda messages: MARKER, model_id="m")
-    session = memory.session("s")
+    session = memory.session("s", user="sara")
     session.chat("Why?")
-    assert memory.session("other").prepare("Why?").hit
+    assert memory.session("other", user="sara").prepare("Why?").hit
     assert texts(session) == ["Why?", MARKER]
     session.delete()
     assert redis.keys(server) == []

@@ -139,6 +139,11 @@ def test_the_driver_reads_a_url_as_it_was_meant(url):
         (select(func.json_each(literal_column("1"))), {}, "not known"),
         (select(func.count()).group_by(entries.c.hits + 1), {}, "GROUP BY"),
         (select(func.coalesce(bindparam("x"), entries.c.expires)), {"x": None}, "without a CAST"),
+        (
+            select(sessions.outerjoin(entries, entries.c.hits == select(1).scalar_subquery())),
+            {},
+            "outer join",
+        ),
         (insert(sessions), {"id": 1, "name": ""}, "reads as NULL"),
         (update(sessions).where(sessions.c.id == bindparam("id")), {"id": 1}, "is reserved"),
     ],

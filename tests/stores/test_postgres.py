@@ -62,7 +62,8 @@ def test_an_account_that_cannot_change_tables_can_do_everything_else(server, ope
     )
     memory = open_memory(db=url.replace(f"postgres:{server.password}", "modest:word"), model=model)
     replies = [
-        memory.session(name).chat(name) for name in ("What are your fees?", "what are your fees, please")
+        memory.session(name, user="sara").chat(name)
+        for name in ("What are your fees?", "what are your fees, please")
     ]
     assert [reply.source for reply in replies] == ["model", "semantic"]
     memory.erase(everything=True)

@@ -93,6 +93,7 @@ class SqlStore:
             tx.change(delete(counters).where(counters.c.hour_start < int(now) - 90 * _DAY))
 
         self.responses.purge()
+        self.cache.purge()
         self.cache.evidence.purge()
         count = self.sessions.purge()
         while removed := self.database.write(remove_some):
