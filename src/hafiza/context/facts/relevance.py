@@ -10,7 +10,7 @@ from hafiza.context.facts.current import Fact
 from hafiza.core.background import Background
 from hafiza.errors import ModelError
 from hafiza.search.index import Index, Packed
-from hafiza.search.indexer import Indexer, Query, packed
+from hafiza.search.indexer import Indexer, SearchQuery, packed
 from hafiza.search.ranking import Match, best
 
 _NO_CUES = np.dtype([("unused", "u1")])
@@ -31,7 +31,7 @@ class FactIndex:
         self._rows: dict[str, Packed] = {}
         self._built: tuple[Sequence[Fact], Index, np.ndarray] | None = None
 
-    def related(self, facts: Sequence[Fact], query: Query, without: Set[str]) -> list[Fact]:
+    def related(self, facts: Sequence[Fact], query: SearchQuery, without: Set[str]) -> list[Fact]:
         """The most related first."""
         built = self._built
         if built is None or built[0] is not facts or built[1].dimension != query.dimension:

@@ -14,7 +14,7 @@ from hafiza.context.recall.index import MessageIndex
 from hafiza.context.recall.periods import periods_in
 from hafiza.core.messages import ROLES
 from hafiza.search.index import Floats
-from hafiza.search.indexer import Query, hashed_terms
+from hafiza.search.indexer import SearchQuery, hashed_terms
 from hafiza.search.ranking import Match, chosen, standard, starts
 from hafiza.text.fold import fold
 
@@ -72,7 +72,9 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-def ranked_rows(query: Query, index: MessageIndex, visible: NDArray[np.bool_], now: float) -> Ranking | None:
+def ranked_rows(
+    query: SearchQuery, index: MessageIndex, visible: NDArray[np.bool_], now: float
+) -> Ranking | None:
     """None if nothing bears on the question."""
     cues, slots = chosen([index.index.facts], visible), chosen([index.slots], visible)
     query, signs = about_speakers(query, cues)
@@ -85,7 +87,7 @@ def ranked_rows(query: Query, index: MessageIndex, visible: NDArray[np.bool_], n
     return Ranking(cues, slots, likelihood(signs | signs_of(match, cues, slots)))
 
 
-def about_speakers(query: Query, cues: NDArray[np.void]) -> tuple[Query, Signs]:
+def about_speakers(query: SearchQuery, cues: NDArray[np.void]) -> tuple[SearchQuery, Signs]:
     """A question that names a speaker is after what they said, and not after mentions of their name."""
     names = name_hashes(query.text)
     speakers, addressees, roles = cues["speaker"].copy(), cues["addressee"].copy(), cues["role"]

@@ -14,7 +14,7 @@ from hafiza.context.recall.following import Indexes
 from hafiza.context.recall.ranking import ranked_rows
 from hafiza.context.recall.search import Recalled, Search
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, ROLES, Message, sendable, transcript_text
-from hafiza.search.indexer import Query
+from hafiza.search.indexer import SearchQuery
 from hafiza.search.ranking import best, starts
 from hafiza.sessions.budget import Part, fitted
 from hafiza.sessions.groups import Logged, groups
@@ -64,7 +64,9 @@ class Recall:
         self._store = store
         self.indexes = indexes
 
-    def messages(self, search: Search, query: Query, budget: int, tokenizer: Tokenizer) -> list[Recalled]:
+    def messages(
+        self, search: Search, query: SearchQuery, budget: int, tokenizer: Tokenizer
+    ) -> list[Recalled]:
         """Whole messages within the budget, in the order in which they were said."""
         if (ranked := self._rank(search, query)) is None:
             return []
@@ -85,7 +87,7 @@ class Recall:
         return _recalled(search, ranked, _in_order(list(kept), kept), kept)
 
     def quotation(
-        self, search: Search, query: Query, room: int, tokenizer: Tokenizer
+        self, search: Search, query: SearchQuery, room: int, tokenizer: Tokenizer
     ) -> tuple[Part, list[Recalled]]:
         """The same as one dated quotation, and the messages in it. Of a very long one it has only pieces."""
         if room < _FENCE + _DATE + _LEAST_TOKENS or (ranked := self._rank(search, query)) is None:
@@ -99,7 +101,7 @@ class Recall:
         part, units = fitted("recalled", list(runs), lambda kept: _transcript(kept, runs), room, tokenizer)
         return part, _recalled(search, ranked, units, runs)
 
-    def _rank(self, search: Search, query: Query) -> _Ranked | None:
+    def _rank(self, search: Search, query: SearchQuery) -> _Ranked | None:
         session = search.session
         only = {session.uid: max((search.through, *search.also))} if session else {}
         index = self.indexes.current(search.target, search.listing, search.hider, query.dimension, only)
