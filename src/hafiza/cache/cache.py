@@ -6,13 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from hafiza.cache import approved as approvals
 from hafiza.cache import policy
 from hafiza.cache.approved import Approved
+from hafiza.cache.lazy import Lazy
 from hafiza.cache.matching import Lookup
 from hafiza.cache.parts import CacheParts, new_id
 from hafiza.cache.policy import Query
@@ -377,7 +377,7 @@ class Cache:
         if "evidence" in vars(self._parts):
             self._parts.evidence.forget()
 
-    @cached_property
+    @Lazy
     def _salts(self) -> dict[str, str]:
         if salts := self._store.key_salts():
             read_old_answers(self._store, self._parts.background)

@@ -6,11 +6,11 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from hafiza.cache import policy
 from hafiza.cache.checks import begin_check
+from hafiza.cache.lazy import Lazy
 from hafiza.cache.parts import CacheParts
 from hafiza.cache.policy import Query
 from hafiza.cache.results import Candidate, Hit, Miss, MissRule, miss_rule
@@ -352,21 +352,21 @@ class Lookup:
         if decisive and not self.served:
             self.trace.decisive = candidate
 
-    @cached_property
+    @Lazy
     def _notes(self) -> Sequence[Note]:
         with self.trace.timed("database"):
             return self.parts.store.notes(self.query.audiences, words=self.query.words)
 
-    @cached_property
+    @Lazy
     def _approved_partitions(self) -> Sequence[str]:
         return self.query.approved_partitions if self.approved else ()
 
-    @cached_property
+    @Lazy
     def _direct_partitions(self) -> Sequence[str]:
         """Those whose answers need no evidence that personal context leaves them as they are."""
         return [*self._approved_partitions, *([self.own.partition] if self.own else [])]
 
-    @cached_property
+    @Lazy
     def _populated(self) -> Sequence[str]:
         query = self.query
         with self.trace.timed("database"):

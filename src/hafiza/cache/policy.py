@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from hafiza.cache.lazy import Lazy
 from hafiza.core.json import check_json, digest
 from hafiza.core.limits import MAX_CACHED_CHARACTERS, checked_name, checked_names
 from hafiza.errors import InvalidInput
@@ -34,7 +35,7 @@ class Query:
     asker: str | None = None
     shadow: bool = False
 
-    @cached_property
+    @Lazy
     def words(self) -> str:
         return words_hash(self.scope.tenant, self.question)
 

@@ -3,8 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hafiza.cache.results import Candidate
@@ -26,11 +25,23 @@ class Trace:
     decisive: Candidate | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
-    @contextmanager
-    def timed(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+    def timed(self, name: str) -> "_Timer":
+        return _Timer(self.seconds, name)
+
+
+@dataclass(slots=True)
+class _Timer:
+    """A class, since a generator's overhead would be a tenth of an exact hit."""
+
+    seconds: dict[str, float]
+    name: str
+    start: float = 0
+
+    def __enter__(self) -> None:
+        self.start = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds[self.name] = self.seconds.get(self.name, 0) + time.perf_counter() - self.start
 
 
 @dataclass(slots=True)
