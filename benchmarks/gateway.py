@@ -40,8 +40,8 @@ CHAT = "chat/completions"
 
 
 def mock_reply(head, number):
-    """The number shows a client whether the answer is a fresh one."""
-    text = f"{ANSWER}({number})"
+    """A mark shows whether the answer is fresh. It has no digits, as changing figures end the reuse."""
+    text = ANSWER + f"({number:b})".translate(str.maketrans("01", ".,"))
     if b" /v1/responses" in head:
         part = {"type": "output_text", "text": text, "annotations": []}
         item = {"id": f"msg_{number}", "type": "message", "role": "assistant", "status": "completed"}
@@ -129,9 +129,9 @@ class Target:
         )
         head, answer = await read_message(connection[0])
         assert head.startswith(b"http/1.1 200") and ANSWER.encode() in answer, (head, answer)
-        number = re.search(rb"there\. \((\d+)\)", answer)[1]
-        repeated = number in self.seen
-        self.seen.add(number)
+        mark = re.search(rb"there\. \(([.,]+)\)", answer)[1]
+        repeated = mark in self.seen
+        self.seen.add(mark)
         return repeated
 
     async def latencies(self, questions, *, hits, protocol=CHAT):
@@ -142,15 +142,15 @@ class Target:
             if await self.ask(connection, question, protocol) == hits:
                 samples.append((time.perf_counter() - start) * 1000)
         connection[1].close()
-        assert len(samples) > len(questions) / 2
+        assert len(samples) > len(questions) / 2, (self.key[:3], protocol, hits)
         return samples
 
     async def hits_a_second(self, question, protocol):
         async def load(connection):
             count = 0
             while time.perf_counter() < start + SECONDS:
-                assert await self.ask(connection, question, protocol)
-                count += 1
+                # Now and then Hafiza checks an answer against a fresh one, which is no hit.
+                count += await self.ask(connection, question, protocol)
             connection[1].close()
             return count
 

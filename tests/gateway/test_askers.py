@@ -9,7 +9,13 @@ QUESTION = "How do I reset my password?"
 TASKS = [
     [user("### Task:\nGenerate a concise, 3-5 word title with an emoji summarizing the chat history.")],
     [user("### Task:\nGenerate 1-3 broad tags categorizing the main themes of the chat history")],
-    [{"role": "system", "content": 'Available Tools: [{"name": "clock"}]'}, user("Query: Hi")],
+    [
+        {
+            "role": "system",
+            "content": "Available Tools: []\n\nYour task is to choose and return the correct tool",
+        },
+        user("Query: Hi"),
+    ],
     [user("Provide a concise, 5-word-or-less title for the conversation, using title case conventions.")],
 ]
 

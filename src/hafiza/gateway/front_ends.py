@@ -13,9 +13,11 @@ _OF_A_USER = re.compile(
     rb"(?:^|[-_])(?:(?:end)?user(?:name|id)?|email|customer|principal)(?![a-z]|[-_]agent)"
 )
 _OF_A_CHAT = re.compile(rb"(?:^|[-_])(?:chat|conversation|session|thread)[-_]?id$")
-# A chat that has no id yet, or that its user has made temporary.
-_NO_CHAT = re.compile(r"(?:new|null|none|undefined|local|(?:local|temporary):.*|\{\{.*\}\})?", re.IGNORECASE)
-# The default prompts of Open WebUI and LibreChat. Only their openings, so that nothing is searched at length.
+# A chat that has no id yet, that its user has made temporary, or that is a channel of several users.
+_NO_CHAT = re.compile(
+    r"(?:new|null|none|undefined|local|(?:local|temporary|channel):.*|\{\{.*\}\})?", re.IGNORECASE
+)
+# The default prompts of Open WebUI and LibreChat, by how they open.
 _TASK = re.compile(
     r"""
     \#\#\#\ Task:\s+(?:
@@ -23,7 +25,7 @@ _TASK = re.compile(
         | Suggest\ 3-5\ relevant\ follow-up | You\ are\ an\ autocompletion\ system
         | Analyze\ the\ chat\ history\ to\ determine\ the\ necessity
     )
-    | Available\ Tools:\ \[
+    | Available\ Tools:(?s:.*?)Your\ task\ is\ to\ choose\ and\ return\ the\ correct\ tool
     | Your\ task\ is\ to\ reflect\ the\ speaker's\ likely\ facial\ expression
     | You\ have\ been\ provided\ with\ a\ set\ of\ responses\ from\ various\ models
     | Provide\ a\ concise,\ 5-word-or-less\ title\ for\ the\ conversation
