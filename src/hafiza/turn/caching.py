@@ -1,6 +1,6 @@
 """The cache's part in a turn: what is looked up, and what is kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,6 @@ from hafiza.stores.protocols.cache import Scope
 from hafiza.stores.protocols.sessions import Appended
 from hafiza.turn.dependence import Dependence, asker, fingerprint, hashed_parts, runs_hosted_tools
 from hafiza.turn.state import NeedsModel, Request, Turn
-
-_NOT_PLAIN_TEXT = ("response_format", "output_format", "modalities")
 
 
 def uses_cache(turn: Turn) -> bool:
@@ -71,12 +69,8 @@ class TurnCache:
         return {**common, "personal": personal, "own": own, "parts": parts}
 
     def look_up(self, turn: Turn, arguments: dict[str, Any]) -> Hit | Miss:
-        request, parameters = turn.request, turn.parameters
-        takes_text = (
-            not any(map(parameters.get, _NOT_PLAIN_TEXT))
-            and parameters.get("tool_choice") in (None, "auto", "none")
-            and "media" not in arguments["parts"]
-        )
+        request = turn.request
+        takes_text = _takes_plain_text(turn.parameters) and "media" not in arguments["parts"]
         return self._cache().lookup(
             **arguments,
             session=request.session and request.session.id,
@@ -119,6 +113,22 @@ class TurnCache:
             template_version=self._template.version,
             source_version=caller.source_version,
         )
+
+
+def _takes_plain_text(parameters: Mapping[str, Any]) -> bool:
+    """Whether an approved answer could serve, in any protocol: no format is demanded, and no tool forced."""
+
+    def kind(value: object) -> object:
+        return value.get("type") if isinstance(value, dict) else value
+
+    holders = (parameters.get(name) for name in ("text", "output_config"))
+    formats = [one.get("format") for one in holders if isinstance(one, dict)]
+    formats += map(parameters.get, ("response_format", "output_format"))
+    return (
+        all(kind(one) in (None, "text") for one in formats)
+        and parameters.get("modalities") in (None, ["text"])
+        and kind(parameters.get("tool_choice")) in (None, "auto", "none")
+    )
 
 
 def _as_name(text: str) -> str:
