@@ -98,11 +98,11 @@ class Held:
 def test_work_in_flight_brings_nothing_back(open_memory, tmp_path, whom, by_another_process):
     embedder, model = Held(fakes.embed), Held(lambda messages: f"They spoke of a {MARKER}.")
     memory = open_memory(embedder=embedder, model=model, budget=400)
-    for id in "ab":
-        memory.session(id, tenant="acme", user="sara").chat(f"How do I feed a {MARKER}?")
     session = memory.session("long", tenant="acme", user="sara")
     session.append(user(MARKER), *chatter(60), user(f"My {MARKER} sings."))
     turn = session.prepare(f"Is the {MARKER} well?")
+    for id in "ab":
+        memory.session(id, tenant="acme", user="sara").chat(f"How do I feed a {MARKER}?")
     assert embedder.entered.wait(60) and model.entered.wait(60)
     (open_memory() if by_another_process else memory).erase(tenant="acme", **whom)
     embedder.released.set()

@@ -108,13 +108,12 @@ def test_a_step_that_was_cut_short_after_any_change_can_run_again(monkeypatch):
 
 
 def test_each_operation_can_be_made_twice(new_url):
-    table = Table("first", MetaData(), Column("a", Integer), Column("b", Integer), Index("by_a", "a"))
+    table = Table("first", MetaData(), Column("a", Integer), Index("by_a", "a"))
     changes = [
         lambda tx: operations.create_table(tx, table),
         lambda tx: operations.drop_index(tx, "by_a"),
         lambda tx: operations.add_column(tx, "first", Column("c", Integer)),
         lambda tx: operations.rename_column(tx, "first", "a", "d"),
-        lambda tx: operations.drop_column(tx, "first", "b"),
         lambda tx: operations.rename_table(tx, "first", "second"),
     ]
     with connected(url := new_url()) as database:

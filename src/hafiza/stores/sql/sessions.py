@@ -26,7 +26,7 @@ from hafiza.stores.protocols.sessions import (
 )
 from hafiza.stores.sql import session_rows
 from hafiza.stores.sql.database import Transaction
-from hafiza.stores.sql.session_rows import SESSION_IS_LIVE as SESSION_IS_LIVE
+from hafiza.stores.sql.session_rows import SESSION_IS_LIVE
 from hafiza.stores.sql.session_views import SqlSessionViews
 from hafiza.stores.sql.tables.columns import Name
 from hafiza.stores.sql.tables.sessions import appends, messages, sessions, summaries

@@ -63,10 +63,3 @@ def rename_column(tx: Transaction, table: str, old: str, new: str) -> None:
 
     if old in columns_of(tx, table):
         tx.change(ColumnName(table, old, new))
-
-
-def drop_column(tx: Transaction, table: str, name: str) -> None:
-    from alembic.ddl.base import DropColumn
-
-    if name in columns_of(tx, table):
-        tx.change(DropColumn(table, Column(name)))
