@@ -1,139 +1,110 @@
-"""Hits and wrong hits on streams of labelled questions, beside the best fixed threshold in hindsight.
+"""Hits, wrong hits and judge calls on streams of labelled questions, as the days pass.
 
-python -m benchmarks.traffic DATA_FOLDER [--row NAME] [--shuffle SEED] [--drain-every N] [--vectors FOLDER]
+python -m benchmarks.traffic DATA_FOLDER [--row NAME] [--orders N] [--vectors FOLDER]
 """
 
-import argparse
-import json
 import random
-import tempfile
-import time
 import zlib
-from pathlib import Path
+from collections import defaultdict
 from typing import NamedTuple
-
-import numpy as np
 
 import hafiza
 from benchmarks.timing import print_table
-from hafiza.embedding.embedders import open_embedder
+from benchmarks.traffic_streams import (
+    clock,
+    embedder_for,
+    in_letters,
+    orders,
+    parser_for,
+    requests_of,
+    shares,
+    spread,
+)
+from hafiza.cache.evidence.judge import DEFAULT_CAP
 
-SCOPE = hafiza.Scope(tenant="benchmark", model="recorded", security="public")
-THRESHOLDS = (0.8, 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99)
+ENGLISH, ARABIC, ANSWERED = "traffic-banking-en", "traffic-banking-ar", "traffic-with-answers-en"
 
 
 class Row(NamedTuple):
+    title: str
     data: str
-    judge_errs: float | None
+    count: int = 6000
+    judge_errs: float | None = 0
     """The share of pairs on which the judge is wrong, or None for no judge."""
-    max_wrong: float
+    model: str = "granite"
+    a_day: int = 300
+    cap: int | None = None
+    revised_every: int | None = None
+    """Questions between changes of the documents, each of which changes every answer."""
 
 
 ROWS = {
-    "answers": Row("traffic-with-answers-en", None, 0.01),
-    "banking-en": Row("traffic-banking-en", 0, 0.02),
-    "banking-ar": Row("traffic-banking-ar", 0, 0.02),
-    "assistant": Row("traffic-assistant-en", 0, 0.02),
-    "erring-judge": Row("traffic-banking-en", 0.05, 0.02),
+    "english": Row("Banking, English", ENGLISH),
+    "arabic": Row("Banking, Arabic", ARABIC),
+    "one-day": Row("Banking, English, 10,000 in a day, capped", ENGLISH, 10000, a_day=10001, cap=DEFAULT_CAP),
+    "arabic-one-day": Row("Banking, Arabic, 10,000 in a day", ARABIC, 10000, a_day=10001),
+    "answers": Row("Support, with answers", ANSWERED, judge_errs=None),
+    "close": Row("Banking, English, made-up answers", ENGLISH, judge_errs=None),
+    "minilm": Row("Banking, English, MiniLM", ENGLISH, model="minilm"),
+    "minilm-arabic": Row("Banking, Arabic, MiniLM", ARABIC, model="minilm"),
+    "erring-judge": Row("Banking, English", ENGLISH, judge_errs=0.05),
+    "revised": Row("Banking, English, all answers change every five days", ENGLISH, revised_every=1500),
+    "assistant": Row("Assistant (held out)", "traffic-assistant-en"),
 }
 
 
-def embedded(name, requests, folder):
-    file = folder / f"{name}.npy"
-    if not file.exists():
-        np.save(file, open_embedder().embed([request["question"] for request in requests]))
-    return np.load(file)
+def answers_for(requests, row):
+    """Without a judge the words count, so an answer is then three other questions of the same label."""
+    of_label, chance = defaultdict(list), random.Random(0)
+    for request in requests:
+        of_label[request["label"]].append(request["question"])
+    for number, request in enumerate(requests):
+        if row.judge_errs is None:
+            yield request.get("answer") or " ".join(chance.choices(of_label[request["label"]], k=3))
+        else:
+            yield f"Open the app and follow the steps under {in_letters(number)}."
 
 
-def shares(outcomes):
-    """From None for each miss and a bool for each hit: hits in the second half, and wrong hits in all."""
-    hits, late = [right for right in outcomes if right is not None], outcomes[len(outcomes) // 2 :]
-    return sum(right is not None for right in late) / len(late), hits.count(False) / (len(hits) or 1)
-
-
-def through_hafiza(row, requests, vectors, drain_every, folder):
-    vector_of = {request["question"]: vector for request, vector in zip(requests, vectors, strict=True)}
-    answers = [request.get("answer", f"Answer {number}.") for number, request in enumerate(requests)]
-    label_of = {answer: request["label"] for answer, request in zip(answers, requests, strict=True)}
+def replayed(row, requests, embedder):
+    """Hits, wrong hits, and judge calls a request in the second half."""
+    meaning, outcomes, judged = {}, [], []
 
     def judge(question, fresh, cached):
+        judged.append(len(outcomes))
         errs = zlib.crc32(" ".join(sorted((fresh, cached))).encode()) % 1000 < row.judge_errs * 1000
-        return (label_of[fresh] == label_of[cached]) != errs
+        return (meaning[fresh] == meaning[cached]) != errs
 
-    outcomes, stored = [], 0
-    with hafiza.Memory(
-        Path(tempfile.mkdtemp(dir=folder)) / "hafiza.db",
-        embedder=lambda texts: [vector_of[text] for text in texts],
-        judge=None if row.judge_errs is None else judge,
-        max_wrong=row.max_wrong,
-    ) as memory:
-        for request, answer in zip(requests, answers, strict=True):
-            result = memory.cache.lookup(request["question"], SCOPE)
-            outcomes.append(label_of[result.answer] == request["label"] if result else None)
+    judging = {"judge": judge, "max_wrong": 0.02, "judge_calls_per_day": row.cap}
+    settings = {} if row.judge_errs is None else judging
+    with clock(row.a_day) as tick, hafiza.Memory(":memory:", embedder=embedder, **settings) as memory:
+        for number, (request, answer) in enumerate(zip(requests, answers_for(requests, row), strict=True)):
+            version = str(number // row.revised_every if row.revised_every else 0)
+            scope = hafiza.Scope(tenant="bank", model="recorded", security="public", source_version=version)
+            meaning[answer] = request["label"], version
+            result = memory.cache.lookup(request["question"], scope)
+            outcomes.append(meaning[result.answer] == meaning[answer] if result else None)
             if not result:
-                memory.cache.store(request["question"], answer, SCOPE, miss=result)
-                stored += 1
-                if stored % drain_every == 0:
-                    memory.drain()
-        memory.drain()
-        return outcomes, memory.cache.stats(tenant=SCOPE.tenant)
+                memory.cache.store(request["question"], answer, scope, miss=result)
+                memory.drain()
+            tick()
+    half = len(requests) // 2
+    return *shares(outcomes), sum(at > half for at in judged) / (len(requests) - half)
 
 
-def best_threshold(requests, vectors, max_wrong):
-    """Each threshold has a cache of its own, which stores its misses."""
-    labels = np.array([request["label"] for request in requests])
-    kept = np.zeros((len(THRESHOLDS), len(requests)), bool)
-    outcomes = [[] for _ in THRESHOLDS]
-    for start in range(0, len(requests), 500):
-        for at, row in enumerate(vectors[start : start + 500] @ vectors[: start + 500].T, start):
-            near = np.flatnonzero(row[:at] >= THRESHOLDS[0])
-            near = near[np.argsort(-row[near])]
-            for threshold, own, results in zip(THRESHOLDS, kept, outcomes, strict=True):
-                found = near[own[near]][:1]
-                own[at] = not (len(found) and row[found[0]] >= threshold)
-                results.append(None if own[at] else bool(labels[found[0]] == labels[at]))
-    results = [(*shares(one), threshold) for one, threshold in zip(outcomes, THRESHOLDS, strict=True)]
-    if within := [result for result in results if result[1] <= max_wrong]:
-        return "{2}: {0:.1%} / {1:.2%}".format(*max(within))
-    return "none; at best {2}: {0:.1%} / {1:.2%}".format(*min(results, key=lambda result: result[1]))
-
-
-def measured(row, options, scratch):
-    lines = (options.data / f"{row.data}.jsonl").read_text("utf-8").splitlines()
-    requests = [json.loads(line) for line in lines]
-    vectors = embedded(row.data, requests, options.vectors or scratch)
-    if options.shuffle is not None:
-        order = random.Random(options.shuffle).sample(range(len(requests)), len(requests))
-        requests, vectors = [requests[at] for at in order], vectors[order]
-    began = time.process_time()
-    outcomes, stats = through_hafiza(row, requests, vectors, options.drain_every, scratch)
-    seconds = time.process_time() - began
-    judge = "none" if row.judge_errs is None else f"labels, {row.judge_errs:.0%} wrong"
-    interval = stats.wrong_rate_interval
-    return [
-        row.data,
-        judge,
-        row.max_wrong,
-        "{:.1%} / {:.2%}".format(*shares(outcomes)),
-        best_threshold(requests, vectors, row.max_wrong),
-        "{:.1%} ({:.1%} to {:.1%})".format(stats.wrong_rate, *interval) if interval else "none",
-        f"{stats.judge_calls / outcomes.count(None):.2f}",
-        f"{seconds / len(requests) * 1000:.1f} ms",
-    ]
+def measured(row, options):
+    requests = requests_of(options.data, row.data)[: row.count]
+    embedder = embedder_for(row.data, row.model, options)
+    results = [replayed(row, ordered, embedder) for _, ordered in orders(requests, options)]
+    hits, wrong, calls = zip(*results, strict=True)
+    judge = {None: "none", 0: "labels"}.get(row.judge_errs) or f"labels, {row.judge_errs:.0%} wrong"
+    bound = "1%" if row.judge_errs is None else "2%"
+    return [row.title, judge, bound, spread(hits, ".1%"), spread(wrong, ".2%"), spread(calls, ".2f")]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--row", choices=ROWS, action="append", help="run only this row")
-    parser.add_argument("--shuffle", type=int, metavar="SEED", help="replay in another order")
-    parser.add_argument("--drain-every", type=int, default=1, metavar="N", help="stores between drains")
-    parser.add_argument("--vectors", type=Path, help="a folder in which to keep embeddings between runs")
-    options = parser.parse_args()
-    header = ["Data", "Judge", "max_wrong", "Hafiza: hits / wrong", "Best fixed threshold"]
-    header += ["Wrong, as audits estimate", "Judge calls a miss", "CPU a request"]
-    with tempfile.TemporaryDirectory() as scratch:
-        print_table(header, [measured(ROWS[name], options, Path(scratch)) for name in options.row or ROWS])
+    options = parser_for(__doc__, ROWS).parse_args()
+    header = ["Stream", "Judge", "max_wrong", "Hits", "Wrong hits", "Judge calls a request"]
+    print_table(header, (measured(ROWS[name], options) for name in options.row or ROWS))
 
 
 if __name__ == "__main__":

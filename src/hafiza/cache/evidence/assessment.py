@@ -18,6 +18,8 @@ FEWEST_PEOPLE = 3
 _LEAST_GROUP, _LEAST_UNJUDGED_GROUP = 2, 4
 # A word that this share of a group's questions have is part of what they ask.
 _CORE = 0.6
+_SUBSTITUTED = 2
+_WIDE_USE = 2
 _CLEAR_SUPPORT, _FAINT_SUPPORT = 0.7, 0.1
 _LOOKED_BACK = 200
 _PERSONAL_AUDITS = 2
@@ -36,6 +38,7 @@ class Assessment:
     risk: float
     barred: Objection | None
     """Why it may not be served at any risk. Such a proposal is no sample either."""
+    has_plain_member: bool
 
     @property
     def group(self) -> Members:
@@ -45,13 +48,13 @@ class Assessment:
 def assess(index: Index, model: RiskModel, asked: Question, *, judged: bool) -> Assessment | None:
     if (ranking := ranked(index, asked)) is None:
         return None
-    barred = _unclear(ranking, judged=judged)
+    barred = _unclear(index, ranking, asked, judged=judged)
     if context := asked.context:
         unproven = sum(not index.contexts.is_harmless(term) for term in context.said)
         features = ranking.features._replace(personal=1, unproven_words=math.log1p(unproven))
         ranking = ranking._replace(features=features)
         barred = _personal(index, ranking.best.group, asked) or barred
-    return Assessment(asked, ranking, model.risk(ranking.features), barred)
+    return Assessment(asked, ranking, model.risk(ranking.features), barred, _has_plain_member(index, ranking.best.group, asked))
 
 
 def objection(found: Assessment, model: RiskModel, max_wrong: float, *, judged: bool) -> Objection | None:
@@ -101,9 +104,23 @@ def unconfirmed(found: Assessment) -> Objection | None:
     askers = _first_few(member.asker or member.id for member in group.questions if not member.repeat)
     if len(askers) < FEWEST_PEOPLE and asked.asker not in askers:
         return Objection("evidence", "Too few people have asked the questions of its group.")
-    if not any(adds_nothing(member, asked) for member in group.questions[-_LOOKED_BACK:]):
+    if not found.has_plain_member:
         return Objection("evidence", "Each question of its group says more than this one does.")
     return None
+
+
+def _has_plain_member(index: Index, group: Members, asked: Question) -> bool:
+    members, said = group.questions[-_LOOKED_BACK:], set(asked.terms)
+    if any(adds_nothing(member, asked) for member in members):
+        return True
+    # Failing that, one may put it in other words, if those are in wide use and the group does not turn on them.
+    if any(group.terms[term] > _CORE * len(group.questions) for term in members[-1].terms if term not in said):
+        return False
+    return any(
+        len(said.difference(member.terms)) > len(said) // 4
+        and all(index.terms[term] - group.terms[term] >= _WIDE_USE for term in set(member.terms) - said)
+        for member in members
+    )
 
 
 def adds_nothing(member: Question, asked: Question) -> bool:
@@ -144,11 +161,11 @@ def _first_few(names: Iterable[str | None], most: int = FEWEST_PEOPLE) -> set[st
     return found
 
 
-def _unclear(ranking: Ranking, *, judged: bool) -> Objection | None:
-    best, features = ranking.best, ranking.features
+def _unclear(index: Index, ranking: Ranking, asked: Question, *, judged: bool) -> Objection | None:
+    best = ranking.best
     if len(best.group.questions) < (_LEAST_GROUP if judged else _LEAST_UNJUDGED_GROUP):
         return Objection("evidence", "Too few of the nearest questions are known to share an answer.")
-    if ranking.unseen and features.missing_core >= _CORE:
+    if any(term not in index.terms for term in ranking.unseen) and _substitutes(ranking, asked):
         return Objection(
             "unseen", "A word that its group has not seen stands in place of one that it shares."
         )
@@ -160,6 +177,20 @@ def _unclear(ranking: Ranking, *, judged: bool) -> Objection | None:
     if not judged and not _is_clear(ranking):
         return Objection("evidence", "It does not belong clearly to one group, and there is no judge.")
     return None
+
+
+def _substitutes(ranking: Ranking, asked: Question) -> bool:
+    """Whether it is one of the group's questions with a new word for a telling one: "receipt" for "invoice"."""
+    group, seen = ranking.best.group, set(asked.terms) - ranking.unseen
+    if not 0 < len(ranking.unseen) <= _SUBSTITUTED:
+        return False
+    core = _CORE * (len(group.questions) + 1)
+    return any(
+        len(seen.difference(member.terms)) <= len(seen) // 4
+        and len(lacked := set(member.terms) - seen) <= _SUBSTITUTED
+        and any(group.terms[term] >= core for term in lacked)
+        for member in ranking.best.near
+    )
 
 
 def _is_clear(ranking: Ranking) -> bool:

@@ -21,7 +21,7 @@ MAX_LOADED_QUESTIONS = 50_000
 _QUESTIONS_AN_AUDIENCE = 15  # what an empty one costs
 _REMEMBERED_DEMAND = 2000
 # A shared answer costs a call, so it must be expected to serve more than one question before it expires.
-_WORTH, _LIFETIMES = 1.0, 3
+_WORTH, _LIFETIMES = 0.8, 5
 
 
 def audience_of(query: Query, embedder: str) -> Audience:

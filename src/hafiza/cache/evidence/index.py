@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from hafiza.embedding.int8 import Codes, Floats, dots, quantised
 
 _WIDTH = 512
 # The share of similarity that comes from spelling, which holds up in dialects where embeddings do not.
-_SPELLING = 0.42
-_NEIGHBOURS = 56
+_SPELLING = 0.38
+_NEIGHBOURS = 48
 _RIDGE = 0.2
 # More copies of one wording would crowd its rivals out of the neighbourhood.
 _COPIES = 3
@@ -63,6 +64,43 @@ def unit(rows: NDArray[np.number]) -> Floats:
     return np.asarray(rows / np.maximum(lengths, 1e-9)[:, None], np.float32)
 
 
+class Neighbour(NamedTuple):
+    """The shares are its part in explaining a question, by kernel ridge regression.
+
+    Unlike votes, they count near-duplicates once.
+    """
+
+    question: Question
+    nearness: float
+    share: float
+    meaning_share: float
+    spelling_share: float
+
+
+class _View:
+    """A vector for each question."""
+
+    def __init__(self, capacity: int, width: int) -> None:
+        self._codes: Codes = np.zeros((capacity, width), np.int8)
+        self._scales: Floats = np.zeros(capacity, np.float32)
+
+    def put(self, start: int, vectors: Floats) -> None:
+        span = slice(start, start + len(vectors))
+        self._codes[span], self._scales[span] = quantised(vectors)
+
+    def cosines(self, vector: Floats, count: int) -> Floats:
+        code, scale = quantised(vector)
+        return np.asarray(dots(code, self._codes[:count])[0] * self._scales[:count] * scale)
+
+    def among(self, rows: NDArray[np.intp]) -> Floats:
+        return among(self._codes[rows], self._scales[rows])
+
+
+def among(codes: Codes, scales: Floats) -> Floats:
+    """The cosine of each two rows."""
+    return np.asarray(dots(codes, codes) * scales * scales[:, None])
+
+
 class Index:
     def __init__(self) -> None:
         self.questions: dict[str, Question] = {}
@@ -72,51 +110,48 @@ class Index:
         self.samples: list[Sample] = []
         self._rows: list[Question] = []
         self._copies: dict[tuple[int, str], deque[int]] = {}
-        self._codes: Codes = np.empty((0, 0), np.int8)
-        self._scales: Floats = np.empty(0, np.float32)
+        self._ranked = np.zeros(0, np.bool_)
 
     def update(self, changed: Sequence[Question]) -> None:
         """Take in questions that are new, or have moved to another group."""
         moved = any(question.id in self.questions for question in changed)
         self.questions.update((question.id, question) for question in changed)
-        if moved or len(self.questions) > len(self._codes):
+        if moved or len(self.questions) > len(self._ranked):
             self._rebuild()
         elif changed:
             self._add(changed)
 
-    def neighbours(self, asked: Question) -> list[tuple[Question, float, float]]:
-        """The nearest questions, nearest first, each with its similarity and its share in explaining `asked`.
-
-        The shares are those of kernel ridge regression. Unlike votes, they count near-duplicates once.
-        """
+    def neighbours(self, asked: Question) -> list[Neighbour]:
+        """The nearest questions, nearest first."""
         count = len(self._rows)
         if not count or len(asked.vector) != len(self._centre):
             return []
-        code, scale = self._coded([asked])
-        near = dots(code, self._codes[:count])[0] * self._scales[:count] * scale
+        meaning, spelling = (
+            view.cosines(vector, count) for view, vector in zip(self._views, self._vectors([asked]), strict=True)
+        )
+        near = np.where(self._ranked[:count], _blended(meaning, spelling), -2)
         rows = np.argpartition(-near, _NEIGHBOURS)[:_NEIGHBOURS] if count > _NEIGHBOURS else np.arange(count)
-        rows = rows[self._scales[rows] > 0]
+        rows = rows[self._ranked[rows]]
         rows = rows[np.argsort(-near[rows])]
-        codes, scales, near = self._codes[rows], self._scales[rows], near[rows]
         if not len(rows):
             return []
-        kernel = (dots(codes, codes) * scales * scales[:, None]) ** 2
-        kernel.flat[:: len(rows) + 1] += _RIDGE
-        shares = np.linalg.solve(kernel, np.maximum(near, 0) ** 2)
-        return list(
-            zip([self._rows[row] for row in rows.tolist()], near.tolist(), shares.tolist(), strict=True)
-        )
+        among = [view.among(rows) for view in self._views]
+        kernels = np.array([_blended(*among), *among]) ** 2 + _RIDGE * np.eye(len(rows), dtype=np.float32)
+        targets = np.maximum([near[rows], meaning[rows], spelling[rows]], 0) ** 2
+        shares = np.linalg.solve(kernels, targets[..., None])[..., 0].tolist()
+        questions = [self._rows[row] for row in rows.tolist()]
+        return list(map(Neighbour, questions, near[rows].tolist(), *shares))
 
     def _rebuild(self) -> None:
         everything = list(self.questions.values())
         some = everything[:: len(everything) // 2000 + 1]
         # Embedders differ in how alike they find unrelated texts, and taking out the mean removes that.
-        self._centre = _vectors(some).sum(axis=0) / (len(some) + 2)
+        self._centre = _meanings(some).sum(axis=0) / (len(some) + 2)
         self._spelling = Rarity([question.spelling for question in some], 0.6)
         self.answers = Rarity([question.answer for question in some], 1)
         capacity = int(len(everything) * _GROWTH) + 1
-        self._codes = np.zeros((capacity, len(self._centre) + _WIDTH), np.int8)
-        self._scales = np.zeros(capacity, np.float32)
+        self._views = _View(capacity, len(self._centre)), _View(capacity, _WIDTH)
+        self._ranked = np.ones(capacity, np.bool_)
         self.groups, self.terms, self._rows, self._copies = {}, Counter(), [], {}
         self.contexts, self.samples = ContextRecord(), []
         for start in range(0, len(everything), _AT_ONCE):
@@ -124,21 +159,21 @@ class Index:
         # An answer that its context changed says nothing about its question.
         for row, question in enumerate(self._rows):
             if question.context and self.contexts.changes_answers(question.context):
-                self._scales[row] = 0
+                self._ranked[row] = False
 
     def _add(self, questions: Sequence[Question]) -> None:
-        span = slice(len(self._rows), len(self._rows) + len(questions))
-        self._codes[span], self._scales[span] = self._coded(questions)
-        for row, question in enumerate(questions, span.start):
+        for view, vectors in zip(self._views, self._vectors(questions), strict=True):
+            view.put(len(self._rows), vectors)
+        for row, question in enumerate(questions, len(self._rows)):
             self._rows.append(question)
             self._join(question)
             if question.repeat:
-                self._scales[row] = 0
+                self._ranked[row] = False
                 continue
             copies = self._copies.setdefault((question.wording, question.group), deque())
             copies.append(row)
             if len(copies) > _COPIES:
-                self._scales[copies.popleft()] = 0
+                self._ranked[copies.popleft()] = False
 
     def _join(self, question: Question) -> None:
         group = self._group(question)
@@ -169,18 +204,20 @@ class Index:
             question.group, Members(question.group)
         )
 
-    def _coded(self, questions: Sequence[Question]) -> tuple[Codes, Floats]:
-        meaning = unit(_vectors(questions) - self._centre) * (1 - _SPELLING) ** 0.5
-        spelling = self._spelling.vectors([question.spelling for question in questions]) * _SPELLING**0.5
-        return quantised(np.concatenate((meaning, spelling), axis=1))
+    def _vectors(self, questions: Sequence[Question]) -> tuple[Floats, Floats]:
+        return _meanings(questions) - self._centre, self._spelling.vectors([one.spelling for one in questions])
+
+
+def _blended(meaning: Floats, spelling: Floats) -> Floats:
+    return (1 - _SPELLING) * meaning + _SPELLING * spelling
 
 
 def cosine(one: Question, other: Question) -> float:
     """As the embedder gave it."""
-    first, second = _vectors([one, other])
+    first, second = _meanings([one, other])
     return min(float(first @ second), 1.0)
 
 
-def _vectors(questions: Sequence[Question]) -> Floats:
+def _meanings(questions: Sequence[Question]) -> Floats:
     codes = np.frombuffer(b"".join([question.vector for question in questions]), np.int8)
     return unit(codes.reshape(len(questions), -1).astype(np.float32))

@@ -22,7 +22,7 @@ CountCall = Callable[[str, str, str | None, Usage | None], None]
 """Books a call for a tenant: its kind, its model and what it used."""
 
 # The rest of a cap is kept for audits, without which hits stop, and for the answers that groups wait for.
-_CAP_FOR_MISSES = 0.85
+CAP_FOR_MISSES = 0.85
 
 _INSTRUCTION = (
     "You check a cache of answers. You are given a question, a fresh answer written for it, and a cached "
@@ -47,8 +47,8 @@ class Judge(NamedTuple):
 class Verdict(NamedTuple):
     same: bool | None
     """None if the judge failed, or is over its cap."""
-    reserve: float | None
-    """The share that is left of the calls that are kept for urgent use, if that is known."""
+    used: float
+    """The share of the cap that has gone."""
 
 
 class Referee(NamedTuple):
@@ -61,12 +61,10 @@ class Referee(NamedTuple):
     def verdict(
         self, tenant: str, question: str, fresh: str, cached: str, *, urgent: bool = False
     ) -> Verdict:
-        cap, reserve = self.judge.cap, 1.0
-        spent = self.store.spend(tenant, cap if urgent or cap is None else round(cap * _CAP_FOR_MISSES))
+        cap = self.judge.cap
+        spent = self.store.spend(tenant, cap if urgent or cap is None else round(cap * CAP_FOR_MISSES))
         if spent is None:
-            return Verdict(None, 0 if urgent else None)
-        if cap:
-            reserve = min((1 - spent / cap) / (1 - _CAP_FOR_MISSES), 1)
+            return Verdict(None, 1 if urgent else CAP_FOR_MISSES)
         try:
             same, usage = self.judge.ask(question, fresh, cached)
         except ModelError as error:
@@ -75,7 +73,7 @@ class Referee(NamedTuple):
         self.count_call(tenant, "judge", self.judge.model, usage)
         if same is None:
             self.store.count_failure(tenant)
-        return Verdict(same, reserve)
+        return Verdict(same, spent / cap if cap else 0)
 
 
 def open_judge(spec: Any, cap: int | None, open_model: Callable[[object], ChatModel]) -> Judge:

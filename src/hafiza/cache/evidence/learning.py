@@ -20,21 +20,23 @@ from hafiza.cache.evidence.assessment import (
     with_answers,
 )
 from hafiza.cache.evidence.audiences import Audiences, Knowledge, audience_of, is_private
-from hafiza.cache.evidence.index import Members
+from hafiza.cache.evidence.index import Index, Members
 from hafiza.cache.evidence.judge import CountCall, Referee
 from hafiza.cache.evidence.personal import Personal, SharedAnswer
 from hafiza.cache.evidence.placement import Inquiry, NoVerdict, Placement
 from hafiza.cache.evidence.proposals import conflict
-from hafiza.cache.evidence.questions import Question, Sample
+from hafiza.cache.evidence.questions import Question, Sample, hashed
 from hafiza.cache.evidence.ranking import Candidate
 from hafiza.cache.evidence.risk import RiskModel
 from hafiza.cache.policy import Query
-from hafiza.cache.verifier import asks_to_act
+from hafiza.cache.verifier import asks_to_act, read
 from hafiza.core.background import log
 from hafiza.embedding.checked import CheckedEmbedder
 from hafiza.errors import ModelError
 from hafiza.stores.protocols.cache import Entry
 from hafiza.stores.protocols.evidence import EvidenceStore, Exchange, Learned, Source
+from hafiza.text.fold import fold
+from hafiza.text.lexicon import Kind
 
 # One person seldom asks enough for a judge to repay its calls.
 _PRIVATE_QUESTIONS = 20
@@ -113,7 +115,7 @@ class _Job:
         self._exchanges = {self._fresh.id: Exchange(seen.query.question, seen.answer)}
         self._live: dict[str, list[Question]] = {}
         self._counters: Counter[str] = Counter()
-        self._reserve: float | None = None
+        self._calls, self._cap_used = 0, known.model.cap_used
 
     def is_worthwhile(self) -> bool:
         context = self._fresh.context
@@ -149,7 +151,7 @@ class _Job:
         """Also whether it is known which group, if any, the answer belongs to."""
         if self._learning.referee is None:
             return place_locally(self._fresh, found.ranking, self._index, self._speakers), True
-        inquiry = Inquiry(self._fresh, self._ask, self._speakers, self._model.is_steady)
+        inquiry = Inquiry(self._fresh, self._ask, self._speakers, self._model.is_steady, self._model.least_support)
         if is_private(self._seen.query) and len(self._index.questions) < _PRIVATE_QUESTIONS:
             return inquiry.placement, True
         with suppress(NoVerdict):
@@ -181,7 +183,7 @@ class _Job:
             raise NoVerdict
         urgent = bool(self._seen.audit) or (found.risk < _CLEAR_RISK and not self._live_members(found.group))
         verdict = referee.verdict(source.tenant, *texts[one.id], texts[other.id].answer, urgent=urgent)
-        self._reserve = verdict.reserve
+        self._calls, self._cap_used = self._calls + 1, verdict.used
         if verdict.same is None:
             raise NoVerdict
         return verdict.same
@@ -248,7 +250,7 @@ class _Job:
         if not (group and seen.personal and seen.personal.answer_for_all and seen.share):
             return []
         # The question is kept beside an answer for all, so it may hold no word that is this person's alone.
-        common = all(term in self._index.terms for term in fresh.terms)
+        common = _is_common(seen.query.question, self._index)
         if not common or self._live_members(group) or asks_to_act(seen.query.question):
             return []
         if len(people([fresh, *group.questions])) < FEWEST_PEOPLE or not self._store.holds(seen.source):
@@ -288,8 +290,9 @@ class _Job:
             model.note_confirmation(held)
         if changed is not None:
             model.changing += (changed - model.changing) / 4
-        if self._reserve is not None:
-            model.reserve = self._reserve
+        model.cap_used = self._cap_used
+        if learned.added and self._learning.referee:
+            model.note_calls(self._calls)
         if learned.checked and (audit or learned.checked[1]):
             model.note_outcome(learned.checked[0], right=learned.checked[1])
         if self._fresh.sample:
@@ -297,6 +300,13 @@ class _Job:
         elif not placement.compared:
             model.unchecked += audit
         return model.encoded()
+
+
+def _is_common(question: str, index: Index) -> bool:
+    """Whether each of its words is an everyday one, or one that others have used."""
+    reading = read(question)
+    special = {word.term for word in reading.words if word.kind is not Kind.PLAIN or fold(word.typed) in reading.rare}
+    return all(hashed(term) in index.terms for term in reading.terms & special) and not reading.symbols
 
 
 def _answered(asked: Question, seen: Observation, answer: str, entry: Entry | None) -> Question:

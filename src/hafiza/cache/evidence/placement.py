@@ -8,11 +8,9 @@ from hafiza.cache.evidence.ranking import Candidate
 
 # "Different" above this chance is a surprise, and "same" below it may be one.
 _LIKELY = 0.85
-# A group with less support is too seldom the right one to be worth a call.
-_LEAST_SUPPORT, _LEAST_FIRST_SUPPORT = 0.06, 0.02
 _GROUPS_TRIED = 4
-# A second group with this much support may be the same one under another name.
-_TWIN_SUPPORT = 0.12
+# A second group with this much more than the least support may be the same one under another name.
+_TWIN_SUPPORT = 0.05
 _MOST_LINKS = 2
 
 
@@ -53,13 +51,15 @@ class Inquiry:
     """The members with which to compare an answer, the one that would be served first."""
     steady: bool
     """Whether the judge has seldom contradicted itself, so that fewer verdicts need confirming."""
+    least_support: float
+    """A group with less is too seldom the right one to be worth a call."""
     placement: Placement = field(default_factory=Placement)
 
     def run(self, candidates: Sequence[Candidate], chance: float) -> None:
         """Fill in `placement`. What was settled before a `NoVerdict` stands."""
         placement = self.placement
         for rank, candidate in enumerate(candidates[:_GROUPS_TRIED]):
-            if candidate.support < (_LEAST_SUPPORT if rank else _LEAST_FIRST_SUPPORT):
+            if candidate.support < self.least_support:
                 return None
             speakers = self.speakers(candidate)
             agrees = self._agrees(speakers, 0 if rank else chance)
@@ -88,7 +88,7 @@ class Inquiry:
     def _seek_twin(self, home: Candidate, rivals: Sequence[Candidate]) -> None:
         """A question that is not matched starts a group of its own, which later joins the right one."""
         for rival in rivals:
-            if rival.support < _TWIN_SUPPORT or self.placement.moved:
+            if rival.support < self.least_support + _TWIN_SUPPORT or self.placement.moved:
                 return None
             if home.group.differs[rival.group.id] >= (1 if self.steady else 2):
                 continue

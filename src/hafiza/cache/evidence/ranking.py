@@ -16,18 +16,16 @@ class Features(NamedTuple):
     constant: float
     support: float
     second_support: float
-    third_support: float
+    by_meaning: float
+    rival_by_meaning: float
+    by_spelling: float
     nearness: float
     margin: float
     size: float
     length: float
     unseen: float
-    rivals_words: float
-    strongest_pull: float
     mean_pull: float
-    missing_core: float
     record: float
-    contested: float
     personal: float = 0
     unproven_words: float = 0
 
@@ -37,6 +35,8 @@ class Candidate:
     group: Members
     nearness: float
     support: float = 0
+    by_meaning: float = 0
+    by_spelling: float = 0
     near: list[Question] = field(default_factory=list)
     """Its members in the neighbourhood, nearest first."""
 
@@ -56,11 +56,13 @@ class Ranking(NamedTuple):
 def ranked(index: Index, asked: Question) -> Ranking | None:
     """None if the index has nothing to compare it with."""
     found: dict[str, Candidate] = {}
-    for question, nearness, share in index.neighbours(asked):
-        if question.group not in found:
-            found[question.group] = Candidate(index.groups[question.group], nearness)
-        found[question.group].support += share
-        found[question.group].near.append(question)
+    for question, nearness, share, meaning_share, spelling_share in index.neighbours(asked):
+        if (candidate := found.get(question.group)) is None:
+            candidate = found[question.group] = Candidate(index.groups[question.group], nearness)
+        candidate.support += share
+        candidate.by_meaning += meaning_share
+        candidate.by_spelling += spelling_share
+        candidate.near.append(question)
     if not found:
         return None
     candidates = sorted(found.values(), key=lambda one: -one.support)[:_RANKED]
@@ -71,7 +73,6 @@ def ranked(index: Index, asked: Question) -> Ranking | None:
 def _features(asked: Question, candidates: list[Candidate], unseen: frozenset[int]) -> Features:
     best, *rivals = candidates
     group, size = best.group, len(best.group.questions)
-    supports = [max(one.support, 0) for one in rivals] + [0, 0]
     close = [one.group for one in rivals[:3]]
     pulls = [
         math.log(
@@ -80,21 +81,18 @@ def _features(asked: Question, candidates: list[Candidate], unseen: frozenset[in
         )
         for term in (asked.terms if close else ())
     ] or [0]
-    core = max((group.terms[term] for term in best.near[0].terms if term not in asked.terms), default=0)
     return Features(
         constant=1,
         support=best.support * 3,
-        second_support=supports[0] * 3,
-        third_support=supports[1] * 3,
+        second_support=max(rivals[0].support, 0) * 3 if rivals else 0,
+        by_meaning=best.by_meaning * 3,
+        rival_by_meaning=max((one.by_meaning for one in rivals), default=0) * 3,
+        by_spelling=best.by_spelling * 3,
         nearness=(best.nearness - 0.6) * 4,
         margin=(best.nearness - max((one.nearness for one in rivals), default=0.2)) * 4,
         size=math.log(size / 16),
         length=math.log((1 + len(asked.terms)) / 5) * 2,
         unseen=len(unseen) / (len(asked.terms) + 1) * 4,
-        rivals_words=min(sum(any(term in other.terms for other in close) for term in unseen), 3),
-        strongest_pull=max(pulls),
         mean_pull=sum(pulls) / len(pulls) * 2,
-        missing_core=core / (size + 1),
         record=math.log((group.mistakes + 2) / (group.expected_mistakes + 2)) * 2,
-        contested=min(group.differs.total() / (size + 3), 2),
     )

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hafiza.cache.evidence.judge import CAP_FOR_MISSES
 from hafiza.cache.evidence.questions import Sample
 from hafiza.cache.evidence.ranking import Features
 from hafiza.stores.blobs import BlobFormat
@@ -19,19 +20,33 @@ from hafiza.stores.blobs import BlobFormat
 KEPT_SAMPLES = 3000
 
 # The model is pulled toward these weights. They only order proposals: no hit is served on them alone.
-_PRIOR = [
-    {"constant": -0.5, "support": 2.0, "second_support": -1.8, "unproven_words": -0.3}.get(name, 0.0)
-    for name in Features._fields
-]
+_PRIOR = list(
+    Features(
+        constant=-1.3,
+        support=1.3,
+        second_support=-0.7,
+        by_meaning=1.45,
+        rival_by_meaning=-0.8,
+        by_spelling=0.3,
+        nearness=-0.35,
+        margin=0.8,
+        size=-0.2,
+        length=0.3,
+        unseen=-0.3,
+        mean_pull=-0.35,
+        record=-0.4,
+        unproven_words=-0.3,
+    )
+)
 _UNSEEN = Features._fields.index("unseen")
-_PULL = 6.0
+_PULL = np.array([2.0 if name in ("constant", "personal") else 20.0 for name in Features._fields])
 _CUTS = np.arange(1.0, 10, 0.1)
 # Samples this far below a cut also show how well the model is calibrated there.
 _BORROWED = 1.0
 # Standard deviations in the upper bound: it holds 9 times in 10.
 _SURE = 1.28
 # No score is taken to mean less risk than this.
-_LEAST_RISK = 0.003
+_LEAST_RISK = 0.004
 
 _AUDIT_ONE_IN, _EARLY_ONE_IN, _ALARMED_ONE_IN, _RAREST_AUDIT = 25, 10, 4, 99
 _EARLY_AUDITS = 25
@@ -43,6 +58,8 @@ _MOST_UNCHECKED = 300
 # A group that was proved wrong is doubted until it has been right so many times.
 _DOUBT_A_WRONG, _MOST_DOUBT, _MOST_DOUBTED = 2, 8, 200
 _STEADY, _REMEMBERED_CONFIRMATIONS = 0.012, 22
+_CALLS_A_MISS, _SCARCE_CALLS_A_MISS = 1.4, 1.1
+_SCARCE = 0.25
 _FORMAT = BlobFormat(2)
 
 
@@ -64,8 +81,10 @@ class RiskModel(msgspec.Struct):
     """The recent share of clear questions whose answer differed from their group's expired one."""
     slips: float = 0.05
     """The recent share of confirmations in which the judge contradicted itself."""
-    reserve: float = 1
-    """The share that is left of the judge's calls that are kept for audits."""
+    least_support: float = 0.1
+    """What a group needs for the judge to be asked about it. It moves to hold the calls to their budget."""
+    cap_used: float = 0
+    """The share of the judge's cap that had gone at its last call."""
 
     @staticmethod
     def decoded(blob: bytes | None) -> "RiskModel":
@@ -95,7 +114,9 @@ class RiskModel(msgspec.Struct):
         if self.alarm > _ALARMED:
             return _ALARMED_ONE_IN
         period = _EARLY_ONE_IN if self.audits < _EARLY_AUDITS else _AUDIT_ONE_IN
-        return min(round(period / max(self.reserve, 0.01)), _RAREST_AUDIT)
+        # As the calls that are kept for audits run out, audits thin out so that they last.
+        left = min(max((1 - self.cap_used) / (1 - CAP_FOR_MISSES), 0.01), 1)
+        return min(round(period / left), _RAREST_AUDIT)
 
     @property
     def is_unchecked(self) -> bool:
@@ -107,6 +128,10 @@ class RiskModel(msgspec.Struct):
 
     def note_confirmation(self, held: bool) -> None:
         self.slips += ((not held) - self.slips) / _REMEMBERED_CONFIRMATIONS
+
+    def note_calls(self, calls: int) -> None:
+        over = calls - (_SCARCE_CALLS_A_MISS if self.cap_used > _SCARCE else _CALLS_A_MISS)
+        self.least_support = min(max(self.least_support + over * 0.003, 0.04), 0.25)
 
     def note_outcome(self, group: str, *, right: bool) -> None:
         doubt = min(self.doubts.pop(group, 0) + (-1 if right else _DOUBT_A_WRONG), _MOST_DOUBT)
@@ -181,7 +206,7 @@ def _fitted(
         risks = _risks(np.einsum("ni,i->n", features, weights))
         slope = np.einsum("ni,n->i", features, risks - wrong) - _PULL * (weights - _PRIOR)
         curve = np.einsum("ni,nj->ij", features * (risks * (1 - risks))[:, None], features)
-        step = np.linalg.solve(curve + _PULL * np.eye(len(weights)), slope)
+        step = np.linalg.solve(curve + np.diag(_PULL), slope)
         length = float(np.abs(step).max())
         weights = weights + step / max(length, 1)
         if length < 0.05:
