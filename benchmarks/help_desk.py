@@ -116,7 +116,10 @@ class Desk:
             for question in questions[:count]:
                 said += [question, *sometimes(0.25, language.follow_ups)]
             questions = questions[count:]
-            plan, date = chance.choices(self.plans, (6, 3, 1))[0], time.strftime("%F", time.gmtime(time.time()))
+            plan, date = (
+                chance.choices(self.plans, (6, 3, 1))[0],
+                time.strftime("%F", time.gmtime(time.time())),
+            )
             yield language.system.format(name=chance.choice(self.names), plan=plan, date=date), said
 
 
@@ -156,7 +159,14 @@ def measured(name, options):
     embedder = embedder_for(language.data, "granite", options)
     results = [replayed(language, ordered, embedder, order) for order, ordered in orders(requests, options)]
     hits, wrong, leaks, calls, late = zip(*results, strict=True)
-    return [name, spread(hits, ".1%"), spread(wrong, ".2%"), sum(leaks), spread(late, ".2f"), spread(calls, ".2f")]
+    return [
+        name,
+        spread(hits, ".1%"),
+        spread(wrong, ".2%"),
+        sum(leaks),
+        spread(late, ".2f"),
+        spread(calls, ".2f"),
+    ]
 
 
 def main():

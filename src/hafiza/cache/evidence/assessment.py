@@ -54,7 +54,13 @@ def assess(index: Index, model: RiskModel, asked: Question, *, judged: bool) -> 
         features = ranking.features._replace(personal=1, unproven_words=math.log1p(unproven))
         ranking = ranking._replace(features=features)
         barred = _personal(index, ranking.best.group, asked) or barred
-    return Assessment(asked, ranking, model.risk(ranking.features), barred, _has_plain_member(index, ranking.best.group, asked))
+    return Assessment(
+        asked,
+        ranking,
+        model.risk(ranking.features),
+        barred,
+        _has_plain_member(index, ranking.best.group, asked),
+    )
 
 
 def objection(found: Assessment, model: RiskModel, max_wrong: float, *, judged: bool) -> Objection | None:
@@ -114,7 +120,9 @@ def _has_plain_member(index: Index, group: Members, asked: Question) -> bool:
     if any(adds_nothing(member, asked) for member in members):
         return True
     # Failing that, one may put it in other words, if those are in wide use and the group does not turn on them.
-    if any(group.terms[term] > _CORE * len(group.questions) for term in members[-1].terms if term not in said):
+    if any(
+        group.terms[term] > _CORE * len(group.questions) for term in members[-1].terms if term not in said
+    ):
         return False
     return any(
         len(said.difference(member.terms)) > len(said) // 4

@@ -66,6 +66,13 @@ class Evidence:
         )
         self._queue = PerProcess(lambda: Queue(background))
 
+    def may_serve(self, query: Query, personal: Personal | None) -> bool:
+        """False if no vector could make `propose` serve an answer. Raises `StoreError`."""
+        if not self._learns(query, personal):
+            return False
+        with self._held.get().audiences.current(audience_of(query, self._embedder.identity)) as known:
+            return bool(personal) or known.model.most_risk(self._max_wrong, judged=self._judged) is not None
+
     def propose(
         self,
         query: Query,
@@ -79,7 +86,7 @@ class Evidence:
 
         Raises `StoreError` or `ModelError`.
         """
-        if not self._max_wrong or (personal and is_private(query)):
+        if not self._learns(query, personal):
             return None
         held, partitions = self._held.get(), (query.partition, *approved_partitions)
         with held.audiences.current(audience_of(query, self._embedder.identity)) as known:
@@ -96,9 +103,11 @@ class Evidence:
         refused = (
             refused or self._guarded(query, found) or (held.bearing.objection(said, vector) if said else None)
         )
-        if personal and not refused and not explain:
-            known.demand.note(found.group.id)
-        live = live_answer(self._store, query.question, found, partitions) if explain or not refused else None
+        live = (
+            live_answer(self._store, query.question, found, partitions, judged=self._judged)
+            if explain or not refused
+            else None
+        )
         if live is None:
             return Proposed(
                 None, *refused or ("stale", "Its group has no live answer, and needs a fresh one.")
@@ -106,6 +115,8 @@ class Evidence:
         member, answer, guard = live
         if refused := refused or guard:
             return Proposed(answer, *refused)
+        if personal:
+            known.demand.note(found.group.id)
         reason = f"Evidence puts this question with {len(found.group.questions)} that share an answer"
         return Proposed(
             answer, "learned", f"{reason}, at a risk of {found.risk:.2%}.", audit_period(found, member, model)
@@ -129,7 +140,7 @@ class Evidence:
 
         `share` keeps an answer that was made without the personal context, if it may be kept.
         """
-        if not self._max_wrong or (personal and is_private(query)):
+        if not self._learns(query, personal):
             return
         source = Source(query.scope.tenant, query.user, epoch, entry.id if entry else None, origin)
 
@@ -140,9 +151,7 @@ class Evidence:
             )
 
         # Hits are being served on the strength of audits, so those do not wait.
-        self._queue.get().put(
-            query.scope.tenant, learn, urgent=bool(audit), slow=self._judged or bool(personal)
-        )
+        self._queue.get().put(query.scope.tenant, learn, urgent=bool(audit))
 
     def feedback(self, entry: Entry, question: str | None, *, right: bool) -> None:
         """A verdict on a learned hit raises or eases the doubt on its group, before this returns."""
@@ -171,6 +180,10 @@ class Evidence:
     def forget(self) -> None:
         """Drop all that this process holds. It is read again from the store."""
         self._held.pop()
+
+    def _learns(self, query: Query, personal: Personal | None) -> bool:
+        """One person's answers cannot show that a context does not matter."""
+        return bool(self._max_wrong) and not (personal and is_private(query))
 
     def _guarded(self, query: Query, found: Assessment) -> Objection | None:
         if about_now(query.question):

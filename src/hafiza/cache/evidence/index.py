@@ -127,7 +127,8 @@ class Index:
         if not count or len(asked.vector) != len(self._centre):
             return []
         meaning, spelling = (
-            view.cosines(vector, count) for view, vector in zip(self._views, self._vectors([asked]), strict=True)
+            view.cosines(vector, count)
+            for view, vector in zip(self._views, self._vectors([asked]), strict=True)
         )
         near = np.where(self._ranked[:count], _blended(meaning, spelling), -2)
         rows = np.argpartition(-near, _NEIGHBOURS)[:_NEIGHBOURS] if count > _NEIGHBOURS else np.arange(count)
@@ -205,7 +206,9 @@ class Index:
         )
 
     def _vectors(self, questions: Sequence[Question]) -> tuple[Floats, Floats]:
-        return _meanings(questions) - self._centre, self._spelling.vectors([one.spelling for one in questions])
+        return _meanings(questions) - self._centre, self._spelling.vectors(
+            [one.spelling for one in questions]
+        )
 
 
 def _blended(meaning: Floats, spelling: Floats) -> Floats:

@@ -16,6 +16,7 @@ from hafiza.cache.evidence.assessment import (
     Assessment,
     adds_nothing,
     assess,
+    objection,
     people,
     with_answers,
 )
@@ -79,11 +80,14 @@ class Learning:
 
     def learn(self, seen: Observation) -> None:
         audience = audience_of(seen.query, self.embedder.identity)
+        judged = self.referee is not None
         if seen.approved_partitions:
             adopt_approved(self.store, self.audiences(), self.embedder, audience, seen.approved_partitions)
         with self.audiences().current(audience, recount=True) as known:
-            found = assess(known.index, known.model, seen.asked, judged=self.referee is not None)
+            found = assess(known.index, known.model, seen.asked, judged=judged)
             job = _Job(self, seen, known, found)
+            if found and seen.personal and not objection(found, known.model, self.max_wrong, judged=judged):
+                known.demand.note(found.group.id)
         if job.is_worthwhile():
             job.run(Learned(audience, seen.source))
 
@@ -151,7 +155,9 @@ class _Job:
         """Also whether it is known which group, if any, the answer belongs to."""
         if self._learning.referee is None:
             return place_locally(self._fresh, found.ranking, self._index, self._speakers), True
-        inquiry = Inquiry(self._fresh, self._ask, self._speakers, self._model.is_steady, self._model.least_support)
+        inquiry = Inquiry(
+            self._fresh, self._ask, self._speakers, self._model.is_steady, self._model.least_support
+        )
         if is_private(self._seen.query) and len(self._index.questions) < _PRIVATE_QUESTIONS:
             return inquiry.placement, True
         with suppress(NoVerdict):
@@ -305,7 +311,9 @@ class _Job:
 def _is_common(question: str, index: Index) -> bool:
     """Whether each of its words is an everyday one, or one that others have used."""
     reading = read(question)
-    special = {word.term for word in reading.words if word.kind is not Kind.PLAIN or fold(word.typed) in reading.rare}
+    special = {
+        word.term for word in reading.words if word.kind is not Kind.PLAIN or fold(word.typed) in reading.rare
+    }
     return all(hashed(term) in index.terms for term in reading.terms & special) and not reading.symbols
 
 

@@ -60,7 +60,7 @@ class Inquiry:
         placement = self.placement
         for rank, candidate in enumerate(candidates[:_GROUPS_TRIED]):
             if candidate.support < self.least_support:
-                return None
+                return
             speakers = self.speakers(candidate)
             agrees = self._agrees(speakers, 0 if rank else chance)
             if not rank:
@@ -89,7 +89,7 @@ class Inquiry:
         """A question that is not matched starts a group of its own, which later joins the right one."""
         for rival in rivals:
             if rival.support < self.least_support + _TWIN_SUPPORT or self.placement.moved:
-                return None
+                return
             if home.group.differs[rival.group.id] >= (1 if self.steady else 2):
                 continue
             theirs, ours = self.speakers(rival), self.speakers(home)

@@ -32,7 +32,7 @@ def conflict(store: EvidenceStore, question: str, found: Assessment) -> Objectio
 
 
 def live_answer(
-    store: EvidenceStore, question: str, found: Assessment, partitions: Sequence[str]
+    store: EvidenceStore, question: str, found: Assessment, partitions: Sequence[str], *, judged: bool
 ) -> tuple[Question, StoredAnswer, Objection | None] | None:
     """The member whose answer suits the question best, that answer, and any guard's objection to it."""
     near = found.ranking.best.near
@@ -42,6 +42,8 @@ def live_answer(
     for start in range(0, len(members), _ANSWERS_READ):
         some = {member.entry: member for member in members[start : start + _ANSWERS_READ] if member.entry}
         if live := store.live(list(some)):
-            answer, objection = chosen_answer(question, (live[id] for id in some if id in live))
+            answer, objection = chosen_answer(
+                question, ((live[id], judged and not some[id].presumed) for id in some if id in live)
+            )
             return some[answer.id], answer._replace(similarity=cosine(found.asked, near[0])), objection
     return None

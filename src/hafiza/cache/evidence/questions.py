@@ -74,7 +74,16 @@ class Question(msgspec.Struct, array_like=True):
 
     def stored(self, exchange: Exchange) -> NewQuestion:
         details, personal = _FORMAT.marked(msgspec.msgpack.encode(self)), bool(self.context or self.repeat)
-        return NewQuestion(self.id, self.group, exchange, details, self.entry, self.expires, personal)
+        return NewQuestion(
+            self.id,
+            self.group,
+            exchange,
+            details,
+            self.entry,
+            self.expires,
+            personal,
+            bool(self.context and self.context.said),
+        )
 
     @staticmethod
     def decoded(details: bytes, group: str) -> "Question | None":

@@ -18,20 +18,21 @@ class Queue:
         self._background = background
         self._lanes: list[deque[Callable[[], None]]] = [deque(maxlen=_LONGEST) for _ in range(_LANES)]
 
-    def put(self, tenant: str, work: Callable[[], None], *, urgent: bool, slow: bool) -> None:
-        """`slow` work calls a model. If too much waits, the oldest is never done."""
+    def put(self, tenant: str, work: Callable[[], None], *, urgent: bool) -> None:
+        """If too much waits, the oldest is never done."""
         lane = hash(tenant) % _LANES
         (self._lanes[lane].appendleft if urgent else self._lanes[lane].append)(work)
-        self._submit(lane, 0 if urgent else _GATHER_SECONDS, slow)
+        self._submit(lane, 0 if urgent else _GATHER_SECONDS)
 
-    def _submit(self, lane: int, delay: float, slow: bool) -> None:
-        self._background.submit(("evidence", lane), lambda: self._work(lane, slow), delay=delay, slow=slow)
+    def _submit(self, lane: int, delay: float) -> None:
+        # It may call a judge, or the model for a shared answer.
+        self._background.submit(("evidence", lane), lambda: self._work(lane), delay=delay, slow=True)
 
-    def _work(self, lane: int, slow: bool) -> None:
+    def _work(self, lane: int) -> None:
         waiting = self._lanes[lane]
         try:
             for _ in range(min(len(waiting), _A_JOB)):
                 waiting.popleft()()
         finally:
             if waiting:
-                self._submit(lane, 0, slow)
+                self._submit(lane, 0)

@@ -60,6 +60,8 @@ class NewQuestion(NamedTuple):
     """The cached answer to it. One that was made with personal context has none."""
     expires: float
     personal: bool
+    has_history: bool
+    """Whether its answer may repeat what its user said elsewhere. It then goes with any session of theirs."""
 
 
 @dataclass(slots=True)

@@ -20,6 +20,7 @@ from hafiza.stores.protocols.evidence import (
     Source,
 )
 from hafiza.stores.sql.activity import add_counters
+from hafiza.stores.sql.cache_rows import ANSWER, IS_LIVE, stored_answer
 from hafiza.stores.sql.database import Database, Transaction, one_of
 from hafiza.stores.sql.tables.cache import counters, entries
 from hafiza.stores.sql.tables.evidence import audiences, questions, refusals
@@ -88,6 +89,13 @@ _SHOWN = (
     .order_by(_q.created.desc())
     .limit(_SHOWN_QUESTIONS)
 )
+_NEWEST_LIVE = (
+    select(_e.id)
+    .join_from(questions, entries, _e.id == _q.entry_id)
+    .where(_q.group_id == _group, IS_LIVE)
+    .order_by(_e.created.desc())
+    .limit(1)
+)
 _CHECKS = select(func.count(), func.sum(_q.agreed)).where(_q.checked_group == _group)
 _LAPSED = (
     select(_q.group_id).group_by(_q.group_id).having(func.max(_q.expires) < bindparam("before")).limit(_most)
@@ -110,29 +118,20 @@ def _exchanges(count: int) -> Select[Any]:
     return select(_q.id, _q.question, _q.answer).where(_among(_q.id, count))
 
 
+@cache
+def _live(count: int) -> Select[Any]:
+    return select(*ANSWER).where(_among(_e.id, count), IS_LIVE)
+
+
+@cache
+def _live_in(count: int) -> Select[Any]:
+    live = select(_e.id, _e.partition_hash).where(_among(_e.partition_hash, count), IS_LIVE)
+    return live.order_by(_e.ordinal.desc()).limit(_most)
+
+
 class SqlEvidence:
     def __init__(self, database: Database) -> None:
-        # The cache's module imports this one.
-        from hafiza.stores.sql.cache import IS_LIVE, OFFER, offer
-
         self._database = database
-        self._offer = offer
-        self._live = cache(lambda count: select(*OFFER).where(_among(_e.id, count), IS_LIVE))
-        self._live_in = cache(
-            lambda count: (
-                select(_e.id, _e.partition_hash)
-                .where(_among(_e.partition_hash, count), IS_LIVE)
-                .order_by(_e.ordinal.desc())
-                .limit(_most)
-            )
-        )
-        self._newest_live = (
-            select(_e.id)
-            .join_from(questions, entries, _e.id == _q.entry_id)
-            .where(_q.group_id == _group, IS_LIVE)
-            .order_by(_e.created.desc())
-            .limit(1)
-        )
 
     def state(self, audience: str) -> AudienceState | None:
         return next((AudienceState(*row) for row in self._database.rows(_STATE, audience=audience)), None)
@@ -154,11 +153,11 @@ class SqlEvidence:
     def live(self, entries: Sequence[str]) -> dict[str, StoredAnswer]:
         if not entries:
             return {}
-        rows = self._database.rows(self._live(len(entries)), now=time.time(), **_binds(entries))
-        return {row[0]: self._offer(row, 1.0) for row in rows}
+        rows = self._database.rows(_live(len(entries)), now=time.time(), **_binds(entries))
+        return {row[0]: stored_answer(row, 1.0) for row in rows}
 
     def live_in(self, partitions: Sequence[str], limit: int) -> list[tuple[str, str]]:
-        statement = self._live_in(len(partitions))
+        statement = _live_in(len(partitions))
         return list(self._database.rows(statement, now=time.time(), most=limit, **_binds(partitions)))
 
     def holds(self, source: Source) -> bool:
@@ -206,7 +205,7 @@ class SqlEvidence:
         for id, security, domain, size, used in rows(_GROUPS, in_tenant=tenant, most=limit, skipped=offset):
             shown = [from_bytes(question) for (question,) in rows(_SHOWN, in_group=id)]
             checks, agreed = (int(count or 0) for count in rows(_CHECKS, in_group=id)[0])
-            entry = next((entry for (entry,) in rows(self._newest_live, in_group=id, now=time.time())), None)
+            entry = next((entry for (entry,) in rows(_NEWEST_LIVE, in_group=id, now=time.time())), None)
             found.append(Group(id, security, domain, size, shown, used, agreed, checks - agreed, entry))
         return found
 
@@ -290,6 +289,7 @@ def _regroup(tx: Transaction, learned: Learned, version: int, session: int | Non
             checked_group=checked,
             agreed=int(agreed),
             personal=int(added.personal),
+            has_history=int(added.has_history),
             created=time.time(),
             expires=added.expires,
             question=to_bytes(added.exchange.question),

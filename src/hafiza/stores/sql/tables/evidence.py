@@ -46,6 +46,7 @@ questions = Table(
     Column("checked_group", Digest),
     required("agreed", Integer),
     required("personal", Integer),
+    required("has_history", Integer),
     required("created", Time),
     required("expires", Time),
     required("question", LargeBinary),
