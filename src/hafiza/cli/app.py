@@ -26,6 +26,7 @@ COMMANDS = {
     "keys": ("keys.keys", "Create, list and revoke the gateway's keys."),
     "serve": ("serve.serve", "Run the OpenAI-compatible gateway and the console."),
     "mcp": ("mcp.mcp", "Serve a user's memory to an MCP client."),
+    "models": ("models.models", "Download the models ahead of their use."),
     "migrate": ("maintenance.migrate", "Create or update the tables, and the vector index."),
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
