@@ -3,6 +3,7 @@
 import itertools
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -36,6 +37,12 @@ def fill(path, questions, size, tenants):
             known.clear()
             known[text := questions.text(number)] = vector
             memory.cache.store(text, ANSWER, scope(number, tenants))
+        # A deployment looks up before it stores, and a lookup is what builds and saves the index.
+        known[text := reworded(text, 0)] = vector
+        memory.cache.explain(text, scope(0, tenants))
+    for thread in threading.enumerate():
+        if thread.name == "hafiza-save-index":
+            thread.join()
     asked = []
     for number, vector in zip(numbers.tolist(), questions.moved(vectors[numbers], 0.2), strict=True):
         own = vectors[number % tenants :: tenants]
@@ -53,7 +60,7 @@ def look_up(path, asked, size, tenants):
         memory.cache.store(texts[0][0], ANSWER, warm_up)
         memory.cache.lookup(texts[ASKED][0], warm_up)
         before, start = resident(), time.perf_counter()
-        memory.cache.lookup(texts[0][0], scope(texts[0][1], tenants))
+        memory.cache.explain(texts[0][0], scope(texts[0][1], tenants))  # which always searches the vectors
         first = (time.perf_counter() - start) * 1000
         for tenant in range(tenants):
             memory.cache.lookup(texts[0][0], scope(tenant, tenants))

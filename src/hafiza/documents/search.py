@@ -55,7 +55,8 @@ class DocumentSearch:
         if relevant:
             languages = match.visible([index.facts["language"] for index in indexes])[top]
             bears = _bearing(match, top, languages, words[top]) >= _least_bearing(match.size)
-            top = top[bears & (scores[top] >= _OF_BEST * scores[top[0]])]
+            highest = scores[top[0]]
+            top = top[bears & (scores[top] >= min(highest, _OF_BEST * highest))]
             if not len(top):
                 return []
             around = np.arange(max(top[0] - 1, 0), min(top[0] + 2, match.size))

@@ -31,6 +31,17 @@ def dots(first: Codes, second: Codes) -> Floats:
     return np.asarray(numkong.cdist(first, second, metric="dot", out_dtype="float32"))
 
 
+def nearest_rows(codes: Codes, among: Codes) -> NDArray[np.int16]:
+    """For each row of `codes`, the row of `among` with which it has the largest dot product."""
+    if len(codes) == 1:
+        return np.array([dots(codes, among).argmax()], np.int16)
+    packed = numkong.dots_pack(among, dtype="int8")
+    rows = np.empty(len(codes), np.int16)
+    for i in range(0, len(codes), 256):
+        rows[i : i + 256] = np.asarray(numkong.dots_packed(codes[i : i + 256], packed)).argmax(axis=1)
+    return rows
+
+
 def sums_saturate() -> bool:
     """Whether this processor may be an x86 without VNNI, whose quick sums of 8-bit products overflow."""
     processor = numkong.get_capabilities()

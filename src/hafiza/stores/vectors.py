@@ -11,18 +11,19 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
-import numkong
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from hafiza.embedding.int8 import dots, nearest_rows, quantised
 
 _SCANNED_WHOLE = 16384
 # How many cells have been scanned at the end of each step of a search.
 _STEPS = (0, 24, 56, 112, 224)
 # A search goes on while it still finds vectors among this many best, however few were asked for.
 _WATCHED = 24
-_GLANCED = 4
+_CELLS_OF_A_NEAR_COPY = 4
 _SAMPLES_PER_CELL, _ROUNDS = 32, 5
 _BATCH = 4096
 _REMOVED = -1
@@ -90,23 +91,26 @@ class VectorIndex:
             if len(self._keys) > 4 * self._size:
                 self._redraw()
 
-    def search(self, vector: ArrayLike, k: int, *, glance: bool = False) -> list[tuple[int, float]]:
+    def search(self, vector: ArrayLike, k: int, *, near_copies: bool = False) -> list[tuple[int, float]]:
         """Up to `k` keys with their cosine similarity to within about 0.01, best first.
 
-        A `glance` scans only the few cells in which a near copy of the vector would be.
+        With `near_copies`, it scans only the few cells in which a near copy of the vector would be.
         """
-        query = np.asarray(vector, np.float32).reshape(1, self._dimension)
-        query = query * (127 / (np.abs(query).max() or 1))
-        code = np.rint(query).astype(np.int8)
-        length = math.sqrt(np.vdot(query, query)) or 1
+        code, scales = quantised(np.asarray(vector, np.float32).reshape(1, self._dimension))
+        scale = float(scales[0])
         with self._lock:
             self._settle()
             cells, centres = self._cells[:], self._centres
-        if glance and centres is not None:
-            cells = [cells[home] for home in _dots(centres, code).argpartition(-_GLANCED)[-_GLANCED:]]
-        if glance or centres is None:
-            return [(key, score / length) for score, key in _scan(cells, code, k)]
-        order = np.argsort(-_dots(centres, code))
+        if near_copies and centres is not None:
+            cells = [
+                cells[home]
+                for home in dots(code, centres)[0].argpartition(-_CELLS_OF_A_NEAR_COPY)[
+                    -_CELLS_OF_A_NEAR_COPY:
+                ]
+            ]
+        if near_copies or centres is None:
+            return [(key, score * scale) for score, key in _scan(cells, code, k)]
+        order = np.argsort(-dots(code, centres)[0])
         watched, best = max(k, _WATCHED), list[tuple[float, int]]()
         for start, stop in pairwise((*_STEPS, len(cells))):
             found = _scan([cells[home] for home in order[start:stop].tolist()], code, watched)
@@ -116,7 +120,43 @@ class VectorIndex:
             # A vector that is not half as similar as the best one is not worth another step.
             if stop >= _STEPS[-1] or (found and found[0][0] < max(best[-1][0], best[0][0] / 2)):
                 break
-        return [(key, score / length) for score, key in best[:k]]
+        return [(key, score * scale) for score, key in best[:k]]
+
+    @property
+    def is_large(self) -> bool:
+        return self._size > _SCANNED_WHOLE
+
+    def save(self, file: IO[bytes], kept: NDArray[np.int64]) -> None:
+        """Write the vectors whose keys are `kept`. The centres are worked out again, from those alone."""
+        with self._lock:
+            self._settle()
+            cells = self._cells[:]
+        wanted = np.isin(np.concatenate([cell.keys for cell in cells]), kept)
+        ends = np.cumsum([len(cell.keys) for cell in cells])
+        parts = zip(cells, np.split(wanted, ends[:-1]), strict=True)
+        cells = [cell if rows.all() else cell.only(rows) for cell, rows in parts if rows.any()] or [
+            cells[0].only(np.arange(0))
+        ]
+        np.save(file, _common_scale(np.array(list(map(_centre, cells)))))
+        np.save(file, np.array([len(cell.keys) for cell in cells]))
+        for column in _join(cells):
+            np.save(file, column)
+
+    @classmethod
+    def load(cls, file: IO[bytes]) -> Self:
+        """Raises `ValueError` or `EOFError` if the file is not whole."""
+        centres, sizes, keys, codes, scales = (np.load(file) for _ in range(5))
+        index = cls(centres.shape[1])
+        spans = pairwise([0, *np.cumsum(sizes).tolist()])
+        index._cells = [_Cell(keys[a:b], codes[a:b], scales[a:b]) for a, b in spans]
+        index._centres = centres if len(sizes) > _CELLS_OF_A_NEAR_COPY else None
+        if index._centres is None:
+            index._cells, sizes = [_Cell(keys, codes, scales)], [len(keys)]
+        index._size = len(keys)
+        # Cells that were drawn for this many vectors are still drawn again once there are twice as many.
+        index._added = max(0, len(keys) - (len(sizes) // 2) ** 2)
+        index._note(keys, np.repeat(np.arange(len(sizes), dtype=np.int16), sizes))
+        return index
 
     def _settle(self) -> None:
         if not self._new:
@@ -138,19 +178,22 @@ class VectorIndex:
     def _place(self, new: _Cell) -> None:
         self._new = []
         homes = (
-            np.zeros(len(new.keys), np.int16) if self._centres is None else _nearest(new.codes, self._centres)
+            np.zeros(len(new.keys), np.int16)
+            if self._centres is None
+            else nearest_rows(new.codes, self._centres)
         )
         for home, rows in _groups(homes):
             self._cells[home] = _join([self._cells[home], new.only(rows)])
-        order = np.argsort(new.keys)
-        self._keys.frombytes(new.keys[order].tobytes())
+        self._note(new.keys, homes)
+
+    def _note(self, keys: NDArray[np.int64], homes: NDArray[np.int16]) -> None:
+        order = np.argsort(keys)
+        self._keys.frombytes(keys[order].tobytes())
         self._homes.frombytes(homes[order].tobytes())
 
 
 def _encode(keys: Sequence[int], rows: NDArray[np.float32]) -> _Cell:
-    rows = rows * (127 / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-30))
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return _Cell(np.array(keys, np.int64), np.rint(rows).astype(np.int8), 1 / np.maximum(lengths, 1))
+    return _Cell(np.array(keys, np.int64), *quantised(rows))
 
 
 def _join(cells: list[_Cell]) -> _Cell:
@@ -163,27 +206,13 @@ def _groups(homes: NDArray[np.int16]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     return zip(numbers.tolist(), np.split(order, starts)[1:], strict=True)
 
 
-def _dots(codes: NDArray[np.int8], code: NDArray[np.int8]) -> NDArray[Any]:
-    return np.asarray(numkong.cdist(code, codes, metric="dot", out_dtype="float32"))[0]  # type: ignore[no-any-return]
-
-
 def _scan(cells: list[_Cell], code: NDArray[np.int8], k: int) -> list[tuple[float, int]]:
-    parts = [(cell.keys, _dots(cell.codes, code) * cell.scales) for cell in cells if len(cell.keys)]
+    parts = [(cell.keys, dots(code, cell.codes)[0] * cell.scales) for cell in cells if len(cell.keys)]
     if not parts or k < 1:
         return []
     keys, scores = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     top = scores.argpartition(-k)[-k:] if k < len(scores) else slice(None)
     return sorted(zip(scores[top].tolist(), keys[top].tolist(), strict=True), reverse=True)
-
-
-def _nearest(codes: NDArray[np.int8], centres: NDArray[np.int8]) -> NDArray[np.int16]:
-    if len(codes) == 1:
-        return np.array([_dots(centres, codes).argmax()], np.int16)
-    packed = numkong.dots_pack(centres, dtype="int8")
-    homes = np.empty(len(codes), np.int16)
-    for i in range(0, len(codes), 256):
-        homes[i : i + 256] = np.asarray(numkong.dots_packed(codes[i : i + 256], packed)).argmax(axis=1)
-    return homes
 
 
 def _cluster(everything: _Cell) -> NDArray[np.int8]:
@@ -193,10 +222,14 @@ def _cluster(everything: _Cell) -> NDArray[np.int8]:
     sample = everything.only(np.random.default_rng(0).permutation(size)[: count * _SAMPLES_PER_CELL])
     centres = sample.codes[:count] * sample.scales[:count, None]
     for _ in range(_ROUNDS):
-        for home, rows in _groups(_nearest(sample.codes, _common_scale(centres))):
-            total = sample.scales[rows] @ sample.codes[rows]
-            centres[home] = total / (np.linalg.norm(total) or 1)
+        for home, rows in _groups(nearest_rows(sample.codes, _common_scale(centres))):
+            centres[home] = _centre(sample.only(rows))
     return _common_scale(centres)
+
+
+def _centre(cell: _Cell) -> NDArray[np.float32]:
+    total = cell.scales @ cell.codes
+    return np.asarray(total / (np.linalg.norm(total) or 1), np.float32)
 
 
 def _common_scale(centres: NDArray[Any]) -> NDArray[np.int8]:
