@@ -93,7 +93,7 @@ class Lookup:
         if (vector := self.parts.vectors.of(self.query.question)) is not None:
             others = [one for one in self._nearest(vector) if one.question != self.query.question]
             if others and others[0].similarity >= NEAR and not self._if_same(others[0]):
-                return self.trace.candidates[-1]
+                return self._with_guard(self.trace.candidates[-1])
         return None
 
     def _acceptable(self) -> Iterator[Served]:
@@ -176,7 +176,7 @@ class Lookup:
             return self.hurry
         if not self.hurry or query.min_similarity > _FLOOR_OF_SAME_WORDS or read(query.question).rare:
             return False
-        return False
+        return not self.parts.evidence.may_serve(query, self.personal)
 
     def _nearest(self, vector: Floats, *, glance: bool = False) -> list[StoredAnswer]:
         query, store = self.query, self.parts.store
@@ -199,15 +199,13 @@ class Lookup:
 
         if any(one.id == answer.id and one.similarity <= answer.similarity for one in self.trace.candidates):
             return None
-        verdict = verified(self.query.question, answer)
+        verdict = verified(self.query.question, answer, if_open=self.explain)
         if verdict.kind == "same":
             return Served(answer, "same", verdict.reason)
         self._consider(answer, False, verdict.rule, verdict.reason, guarded=verdict.kind == "conflict")
         return None
 
     def _learned(self, vector: Floats) -> Iterator[Served]:
-        from hafiza.cache.verdicts import verified
-
         query = self.query
         approved = [one for one in self._populated if one != query.partition]
         proposed = self.parts.evidence.propose(
@@ -223,8 +221,7 @@ class Lookup:
         elif proposed.rule == "learned":
             yield Served(answer, "learned", proposed.reason, proposed.audit_period)
         elif self._rule == "absent":
-            guarded, near = verified(query.question, answer).kind == "conflict", answer.similarity >= NEAR
-            self._consider(answer, False, proposed.rule, proposed.reason, decisive=near, guarded=guarded)
+            self._consider(answer, False, proposed.rule, proposed.reason, decisive=answer.similarity >= NEAR)
 
     def _calibrated(self, answer: StoredAnswer) -> StoredAnswer:
         similarity = self.parts.embedder.calibration().similarity(answer.similarity)
@@ -309,10 +306,18 @@ class Lookup:
         elif self._unserved:
             trace.decisive, miss = None, self._miss(*self._unserved)
         elif trace.decisive:
+            trace.decisive = self._with_guard(trace.decisive)
             miss = self._miss(miss_rule(trace.decisive.rule), trace.decisive.reason)
         else:
             miss = self._miss("absent")
         return replace(miss, differed=differed) if differed else miss
+
+    def _with_guard(self, refused: Candidate) -> Candidate:
+        from hafiza.cache.verdicts import verified
+
+        return replace(
+            refused, guarded=refused.guarded or verified(self.query.question, refused).kind == "conflict"
+        )
 
     def _differed(self) -> tuple[str, ...]:
         """The parts in which the likest earlier request with these words differs from this one."""

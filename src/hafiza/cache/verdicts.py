@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hafiza.cache import policy
 from hafiza.cache.parts import CacheParts
 from hafiza.cache.policy import EVERY, Query
+from hafiza.cache.results import Candidate
 from hafiza.cache.verifier import Verdict, compare, echo_conflict, read
 from hafiza.core.json import digest
 from hafiza.errors import InvalidInput, NotFound
@@ -18,10 +19,16 @@ def pair_id(query: Query, entry: str) -> str:
     return f"{entry}-{query.question_hash}{query.words}"
 
 
-def verified(question: str, stored: StoredAnswer | QuotedAnswer) -> Verdict:
-    """The verifier's verdict, unless the answer repeats something that only its own question said."""
+def verified(
+    question: str, stored: StoredAnswer | QuotedAnswer | Candidate, *, if_open: bool = True
+) -> Verdict:
+    """The verifier's verdict, unless the answer repeats something that only its own question said.
+
+    Without `if_open`, the answer is not read for a pair that only evidence could join.
+    """
     verdict = compare(read(question), read(stored.question))
-    if verdict.kind != "conflict" and (echo := echo_conflict(question, stored.question, stored.answer)):
+    servable = verdict.kind == "same" or (if_open and verdict.kind == "open")
+    if servable and (echo := echo_conflict(question, stored.question, stored.answer)):
         return Verdict("conflict", "echo", echo)
     return verdict
 
