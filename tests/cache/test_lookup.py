@@ -98,3 +98,11 @@ def test_search_and_invalidation_agree_across_spellings(open_memory, sql_setting
     assert len(cache.entries(tenant="t", text=text, offset=1, limit=1)) == min(count, 1)
     assert cache.invalidate(tenant="t", text=text) == count
     assert len(cache.entries(tenant="t", live=True)) == len(texts) - count
+
+
+def test_people_who_are_described_alike_do_not_get_each_others_answers(memory):
+    def source(session, user):
+        system = "Be kind. <personal>Plan: gold.</personal>"
+        return memory.session(session, user=user, security="public").chat(QUESTION, system=system).source
+
+    assert [source("a", "u1"), source("b", "u2"), source("c", "u1")] == ["model", "model", "exact"]

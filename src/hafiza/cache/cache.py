@@ -118,7 +118,7 @@ class Cache:
         if isinstance(result, Hit):
             return result
         if result.deferred:
-            self._parts.vectors.defer(lambda: record_near_miss(lookup, decision))
+            self._parts.vectors.defer(lambda: record_near_miss(lookup, decision), scope.tenant)
         # Without any text, which may be that of someone who is erased later.
         self._open_misses.put((whole or query).key, replace(result, reason=""))
         return replace(result, nearest=lookup.trace.decisive, decision=decision)
@@ -402,7 +402,10 @@ class Cache:
             )
 
         query = under(context)
-        return query, query if personal is None else None if own is None else under(own)
+        if personal is None or own is None:
+            return query, query if personal is None else None
+        # Two people can be described alike, and yet an answer that was made for one is theirs alone.
+        return query, under([own, personal.person] if personal.prompt else own)
 
     def _explained(self, query: Query, parts: Mapping[str, str] | None) -> Explanation:
         if query.reuse == "off":
@@ -429,7 +432,7 @@ class Cache:
         return new.id
 
     def _flushed(self, tenant: str) -> str:
-        self._parts.vectors.finish_deferred()
+        self._parts.vectors.wait_for(tenant)
         self._parts.tally.flush()
         return checked_name("tenant", tenant)
 

@@ -61,7 +61,9 @@ class FreshAnswer:
             entry = self._add(self.own, check_at, searchable=searchable, late=late)
         if by_meaning and (entry or self.personal):
             embedded = self.personal is None and self._space not in (None, NO_VECTOR)
-            if embedded or not (late and self.parts.vectors.defer(lambda: self._learn_later(entry))):
+            if embedded or not (
+                late and self.parts.vectors.defer(lambda: self._learn_later(entry), query.partition)
+            ):
                 self._learn(entry)
         return entry
 

@@ -156,7 +156,7 @@ class Lookup:
             return
         with self.trace.timed("embedding"):
             vector = vectors.of(query.question)
-            vectors.finish_deferred()
+            vectors.wait_for(query.partition)
         if vector is None:
             self._rule = "length"
             return

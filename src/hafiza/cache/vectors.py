@@ -14,13 +14,14 @@ from hafiza.core.bounded import BoundedDict
 from hafiza.core.forks import PerProcess
 from hafiza.core.json import digest
 from hafiza.embedding.checked import CheckedEmbedder
-from hafiza.errors import ModelError
+from hafiza.errors import HafizaError
 from hafiza.stores.protocols.cache import CacheStore, Entry
 
 if TYPE_CHECKING:
     from hafiza.embedding.int8 import Floats
 
 _MOST_DEFERRED = 512
+_WAIT_SECONDS = 0.25
 _RENEWED_AT_ONCE = 32
 _RENEW_EVERY_SECONDS = 3600
 _IN_USE_SECONDS = 86400
@@ -30,8 +31,8 @@ _JUST_STORED_SECONDS = 60
 
 @dataclass(slots=True)
 class _Deferred:
-    jobs: deque[Callable[[], None]] = field(default_factory=deque)
-    working: threading.RLock = field(default_factory=threading.RLock)
+    jobs: deque[tuple[str, Callable[[], None]]] = field(default_factory=deque)
+    changed: threading.Condition = field(default_factory=threading.Condition)
 
 
 class Vectors:
@@ -63,24 +64,33 @@ class Vectors:
     def forget(self) -> None:
         self._recent.clear()
 
-    def defer(self, job: Callable[[], None]) -> bool:
+    def defer(self, job: Callable[[], None], subject: str) -> bool:
         """Run a job that embeds in the background, after those before it. False if too many wait."""
-        jobs = self._deferred.get().jobs
-        if len(jobs) >= _MOST_DEFERRED:
-            return False
-        jobs.append(job)
-        self._background.submit("cache vectors", self.finish_deferred)
+        deferred = self._deferred.get()
+        with deferred.changed:
+            if len(deferred.jobs) >= _MOST_DEFERRED:
+                return False
+            deferred.jobs.append((subject, job))
+        self._background.submit("cache vectors", self._run_deferred)
         return True
 
-    def finish_deferred(self) -> None:
-        """Do now what this process has put off, so that a search by meaning sees all that it stored."""
+    def wait_for(self, subject: str) -> None:
+        """Give the jobs that this process has put off for a partition or a tenant a moment to finish."""
         deferred = self._deferred.get()
-        with deferred.working:
-            for _ in range(len(deferred.jobs)):
-                try:
-                    deferred.jobs.popleft()()
-                except ModelError as error:
-                    log.warning("a question was not embedded, and is matched by its words: %s", error)
+        with deferred.changed:
+            deferred.changed.wait_for(lambda: all(its != subject for its, _ in deferred.jobs), _WAIT_SECONDS)
+
+    def _run_deferred(self) -> None:
+        deferred = self._deferred.get()
+        while deferred.jobs:
+            try:
+                deferred.jobs[0][1]()
+            except HafizaError as error:
+                log.warning("a question was not embedded, and is matched by its words: %s", error)
+            finally:
+                with deferred.changed:
+                    deferred.jobs.popleft()
+                    deferred.changed.notify_all()
 
     def renew(self, tenant: str, partition: str) -> None:
         """Now and then, embed in the background what has no vector, or one that no process uses."""
