@@ -19,19 +19,17 @@ _OWN_WORDS = 0.15
 _MEANING = 0.57
 # Words rank well, but are a poor sign that anything is relevant: any short question shares some.
 # Nearly all of them together are sign enough, though, as a part number or an error code is.
-_WORDS_IN_BEARING, _WORDS_ALONE = 0.617, 0.2
+_WORDS_IN_BEARING, _WORDS_ALONE = 0.59, 0.2
 _USUAL_TERMS, _MOST_TERMS = 5, 8
 # What stands in for the words that two languages do not share, and for a vector that is not there yet.
-_OTHER_LANGUAGE, _UNKNOWN_MEANING = 0.211, 0.2
+_OTHER_LANGUAGE, _UNKNOWN_MEANING = 0.203, 0.2
 _OF_BEST = 0.5
 
 
 class DocumentSearch:
-    def __init__(
-        self, store: DocumentStore, indexer: Indexer, pool: Pool, background: Background | None = None
-    ) -> None:
+    def __init__(self, store: DocumentStore, indexer: Indexer, pool: Pool, background: Background) -> None:
         self._store = store
-        self._indexes = DocumentIndexes(store, indexer, pool, background or Background())
+        self._indexes = DocumentIndexes(store, indexer, pool, background)
 
     def best(
         self, tenant: str, sets: Sequence[DocumentSet], query: SearchQuery, k: int, *, relevant: bool = False
@@ -95,4 +93,4 @@ def _bearing(match: Match, rows: Rows, languages: Rows, words: Floats) -> Floats
 
 def _least_bearing(passages: int) -> float:
     """The more passages there are, the nearer the best of them comes to a question by chance."""
-    return min(0.38 + 0.031 * math.log(passages), 0.615)
+    return min(0.373 + 0.031 * math.log(passages), 0.61)
