@@ -38,9 +38,6 @@ class SearchQuery:
         return language_of(self.text)
 
 
-Query = SearchQuery
-
-
 def hashed(word: str) -> int:
     return zlib.crc32(to_bytes(word))
 
