@@ -13,7 +13,7 @@ from hafiza.stores.protocols.sessions import SessionKey
 from hafiza.text.tokens import Tokenizer
 
 if TYPE_CHECKING:
-    from hafiza.search.indexer import Indexer, Query
+    from hafiza.search.indexer import Indexer, SearchQuery
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class Retrieval:
             self._made[key] = make()
         return cast(T, self._made[key])
 
-    def query(self, text: str) -> Query:
+    def query(self, text: str) -> SearchQuery:
         """The text as every index searches for it."""
         return self.once(text, lambda: self.indexer().query(text))
 
