@@ -58,6 +58,7 @@ def reply_of(items: Sequence[Item]) -> Message:
         elif not is_output(item) and (id := _call_id(item)) and id not in answered:
             calls.append(_call(item, id))
             item = without(item, "name", "arguments") if item.get("type") == "function_call" else item
+        objects(item.get("summary") or [], "the summary of reasoning")
         outline.append(item)
     fields = {"tool_calls": calls, "refusal": "".join(refusals)}
     if not all(map(_is_ordinary, outline)):

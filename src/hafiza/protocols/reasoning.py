@@ -68,7 +68,8 @@ def without_reasoning(message: Message) -> Message:
         # An item that is known by its id is refused without the reasoning that came with it.
         paired = ("message", "function_call")
         bare[RESPONSES_ITEMS] = [
-            _without(item, ("id",)) if item.get("type") in paired else item for item in items
+            _without(item, ("id",)) if isinstance(item, dict) and item.get("type") in paired else item
+            for item in items
         ]
     if isinstance(bare.get("content"), str):
         bare["content"] = _after_thinking(bare["content"])

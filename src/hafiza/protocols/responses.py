@@ -21,6 +21,7 @@ from hafiza.protocols.codec import (
 from hafiza.protocols.completion import Completion, Usage, provider_fields, standard_reason
 from hafiza.protocols.events import Object
 from hafiza.protocols.items import Item, as_items, is_message, items_of, messages_of, reply_of
+from hafiza.protocols.parts import as_text
 from hafiza.protocols.reasoning import RESPONSES_ITEMS
 
 # A response repeats these fields of its request, which have these defaults.
@@ -195,8 +196,8 @@ def _item_events(item: Item) -> Iterator[tuple[str, Object]]:
     for place, part in enumerate(item.get("summary") or ()):
         at = {**of_item, "summary_index": place}
         yield "reasoning_summary_part.added", {**at, "part": {**part, "text": ""}}
-        yield "reasoning_summary_text.delta", {**at, "delta": part["text"]}
-        yield "reasoning_summary_text.done", {**at, "text": part["text"]}
+        yield "reasoning_summary_text.delta", {**at, "delta": as_text(part)}
+        yield "reasoning_summary_text.done", {**at, "text": as_text(part)}
         yield "reasoning_summary_part.done", {**at, "part": part}
     for place, part in enumerate(item["content"] if is_message(item) else ()):
         at = {**of_item, "content_index": place}
