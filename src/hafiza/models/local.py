@@ -60,11 +60,14 @@ class LocalModel(BlockingModel):
                 return
         raise ModelError(f"the reply of {self.name} broke off before it was finished")
 
+    def folder(self) -> str:
+        """Where the model's files are, once they have been downloaded."""
+        return self.name if Path(self.name).is_absolute() else _download(self.name)
+
     def _load(self) -> Any:
         import mistralrs
 
-        folder = self.name if Path(self.name).is_absolute() else _download(self.name)
-        which: Any = mistralrs.Which.Plain(model_id=folder)
+        which: Any = mistralrs.Which.Plain(model_id=self.folder())
         return mistralrs.Runner(which, token_source="none")
 
 
