@@ -91,6 +91,18 @@ def test_a_fact_deep_in_a_message_too_long_for_the_prompt_is_quoted(open_memory,
     assert "The door code is 7391." in quotation and "[…]" in quotation
 
 
+@pytest.mark.parametrize(
+    ("question", "takes_more"),
+    [("Which invoices were paid in cash?", True), ("Was that invoice paid?", False)],
+)
+def test_recall_takes_more_room_only_for_a_question_that_stands_alone(memory, question, takes_more):
+    memory.session("s").append(*[(assistant if n % 2 else user)(f"Invoice {n} is paid.") for n in range(200)])
+    context = memory.session("s").context(question, budget=1000)
+    tokens = {part.name: part.tokens for part in context.parts}
+    assert (tokens["recalled"] > 2 * tokens["recent"]) == takes_more and context.tokens <= 1000
+    assert all(str(context.messages).count(f"Invoice {number} ") <= 1 for number in range(200))
+
+
 def test_a_long_best_match_is_not_crowded_out_by_short_messages(memory):
     session, long = (
         memory.session("s"),

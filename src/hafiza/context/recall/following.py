@@ -70,7 +70,8 @@ class Indexes:
                 dimension = self._indexer.dimension
             except ModelError:  # which a question has reported, or will
                 dimension = 0
-            self.current(target, target.listing(), target.hider(), dimension, {})
+            if listing := target.listing():  # there is none after an erasure
+                self.current(target, listing, target.hider(), dimension, {})
 
         self._background.submit(("index", target.key), step, delay=_DELAY_SECONDS)
 
@@ -203,4 +204,6 @@ class Indexes:
             entries, [(s, s.last_seq) for s in sessions]
         )
         if is_wanted():
-            self._pool.update(target.key, lambda _: whole)
+            self._pool.update(
+                target.key, lambda known: whole if known else MessageIndex.empty(dimension, hider.ids)
+            )

@@ -13,12 +13,15 @@ from hafiza.context.source import ContextSource, Retrieval
 from hafiza.core.messages import text_of
 from hafiza.sessions.budget import Plan, Retrieved
 from hafiza.sessions.caller import Caller
-from hafiza.sessions.groups import total
+from hafiza.sessions.groups import Group, total
 from hafiza.stores.protocols.sessions import SessionInfo
 from hafiza.stores.protocols.store import Store
 
 if TYPE_CHECKING:
     from hafiza.context.recall.recall import Recall
+
+_LONGEST_QUESTION = 1000
+_LATEST_MESSAGES = 4
 
 
 class RecallSource(ContextSource):
@@ -36,24 +39,12 @@ class RecallSource(ContextSource):
         history, others, found = retrieval.history, self._others(retrieval), None
         # What is hidden only to make room for passages comes back as it is, if they left that room.
         all_fits = history.is_whole and total(plan.earlier) <= total(plan.recent) + room
-        if (others or (history.session and plan.hides and not all_fits)) and is_worth_searching(
-            plan.question
-        ):
-            search = self._search(retrieval)
-            if plan.hides:  # all before the recent messages, and those of them that are cut short
-                cut = [seq for one in plan.recent if one.shortened for seq in range(one.first, one.last + 1)]
-                search = search._replace(
-                    through=min(plan.oldest_shown or history.end, history.end) - 1, also=cut
-                )
-            query = retrieval.query(plan.question)
-            part, quoted = self._recall().quotation(search, query, room, retrieval.tokenizer)
-            own = history.session and history.session.id
-            said = [text_of(one.message) for one in quoted if one.message["role"] != "assistant"]
-            found = Retrieved(part, frozenset(one.seq for one in quoted if one.session == own), said=said)
+        has_hidden = history.session and plan.hides and not all_fits
+        if (others or has_hidden) and is_worth_searching(plan.question):
+            found = self._quotation(retrieval, plan, room)
         # From half full, so that the turn which first needs the index finds it made.
-        if (history.session and (others or plan.hides or 2 * plan.spare < plan.room)) or (
-            others and not found
-        ):
+        is_filling = history.session and (plan.hides or 2 * plan.spare < plan.room)
+        if is_filling or (others and (history.session or not found)):
             self._recall().indexes.prepare(self._target(retrieval))
         return found
 
@@ -68,6 +59,20 @@ class RecallSource(ContextSource):
     def prepare(self, caller: Caller) -> None:
         """Index a user's sessions in the background, as after an import."""
         self._recall().indexes.prepare(self._user_target(caller))
+
+    def _quotation(self, retrieval: Retrieval, plan: Plan, room: int) -> Retrieved:
+        history, search, recent = retrieval.history, self._search(retrieval), _sure_to_be_shown(plan)
+        if plan.hides:  # all before the recent messages, and those of them that are cut short
+            shown_from = next((group.first for group in (*recent, *plan.current)), history.end)
+            cut = [seq for group in recent if group.shortened for seq in range(group.first, group.last + 1)]
+            search = search._replace(through=min(shown_from, history.end) - 1, also=cut)
+        room += total(plan.recent) - total(recent)
+        part, quoted = self._recall().quotation(
+            search, retrieval.query(plan.question), room, retrieval.tokenizer
+        )
+        own = history.session and history.session.id
+        said = [text_of(one.message) for one in quoted if one.message["role"] != "assistant"]
+        return Retrieved(part, frozenset(one.seq for one in quoted if one.session == own), said=said)
 
     def _others(self, retrieval: Retrieval) -> Listing:
         """The sessions that the caller may draw on, if there is any besides the one at hand."""
@@ -109,3 +114,21 @@ class RecallSource(ContextSource):
 
     def _hider(self, caller: Caller) -> Hider:
         return Hider.of(self._store, caller.tenant, caller.user)
+
+
+def _sure_to_be_shown(plan: Plan) -> list[Group]:
+    """For a question that stands alone, the older half of the recent messages competes with all the rest.
+
+    Not while they follow a summary without a gap, since providers then have them cached.
+    """
+    from hafiza.cache.verifier import stands_alone
+
+    if len(plan.recent) == len(plan.earlier) or any(group.shortened for group in plan.recent):
+        return plan.recent
+    if len(plan.question) > _LONGEST_QUESTION or not stands_alone(plan.question):
+        return plan.recent
+    start, left = 0, total(plan.recent)
+    while 2 * left > total(plan.recent) and start < len(plan.recent) - _LATEST_MESSAGES:
+        left -= plan.recent[start].tokens
+        start += 1
+    return plan.recent[start:]
