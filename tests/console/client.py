@@ -7,7 +7,8 @@ import httpx
 
 from hafiza import Scope
 
-PAGES = ["", "sessions", "cache", "cache/entries", "documents", "documents/add", "playground"]
+CACHE_PAGES = ["cache", *(f"cache/{name}" for name in ("entries", "approved", "approve", "groups", "shadow"))]
+PAGES = ["", "users", "sessions", *CACHE_PAGES, "documents", "documents/add", "playground"]
 SCOPE = Scope(tenant="default", model="mock")
 
 
@@ -39,7 +40,7 @@ class Console:
 
 
 def field(response, name):
-    return html.unescape(re.search(rf'name="{name}" value="([^"]*)"', response.text)[1])
+    return html.unescape(re.search(rf'name="{name}"(?: dir="auto")? value="([^"]*)"', response.text)[1])
 
 
 def link(response, rel):
@@ -49,6 +50,7 @@ def link(response, rel):
 
 def words(response, status=200):
     """What a page says."""
-    assert response.status_code == status, response.text
-    text = re.sub(r"<[^>]*>", " ", re.sub("</?bdi>", "", response.text))
-    return " ".join(html.unescape(text).split())
+    text = re.sub(r"<[^>]*>", " ", re.sub("</?bd[io][^>]*>", "", response.text))
+    text = " ".join(html.unescape(text).split())
+    assert response.status_code == status, text
+    return text

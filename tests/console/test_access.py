@@ -10,7 +10,19 @@ from hafiza.console import console_app
 from tests.console.client import PAGES, SCOPE, field, words
 from tests.fakes import user
 
-FORMS = ["logout", "session", "cache", "documents", "documents/add", "document", "playground"]
+FORMS = [
+    *(
+        "logout",
+        "user",
+        "user/forget",
+        "session",
+        "session/delete",
+        "cache",
+        "cache/entries",
+        "cache/approve",
+    ),
+    *("documents", "documents/add", "document", "playground", "{path:path}"),
+]
 COOKIE = "hafiza_console"
 
 
@@ -27,7 +39,7 @@ def test_every_route_needs_a_key(console):
     console.http.cookies.clear()
     routes = {route.path[1:]: route.methods for route in console_app(console.memory, model_for=None).routes}
     assert {path for path, methods in routes.items() if "POST" in methods} == {*FORMS, "login"}
-    for path in routes.keys() - {"login", "console.css", "icon.svg"}:
+    for path in routes.keys() - {"login", "console.css", "console.js", "icon.svg"}:
         for method in routes[path] - {"HEAD"}:
             assert is_signed_out(console.http.request(method, path)), (method, path)
 
@@ -123,7 +135,10 @@ def test_a_key_sees_and_changes_only_its_own_tenant(open_console):
         theirs.get("document", name="faq"),
         theirs.post("session", id="s", question="Anything?"),
         theirs.post("document", name="faq"),
-        *(theirs.post("cache", entry=entry, verdict=one) for one in ("right", "wrong", "invalidate")),
+        *(theirs.post("cache", entry=entry, verdict=one) for one in ("right", "wrong")),
+        theirs.post("cache/entries", entry=entry),
+        theirs.post("cache/entries", value="Private"),
+        theirs.post("session/delete", id="s"),
     ]
     assert {response.status_code for response in refused} == {404}
     assert memory.cache.lookup("Private words?", SCOPE) and memory.documents.get("faq")
@@ -137,10 +152,22 @@ def test_forms_past_their_limits_are_refused(console):
 
 
 @pytest.mark.parametrize("path", ["", "login", "session?id=absent", "absent", "console.css"])
-def test_every_response_forbids_scripts_framing_and_other_origins(console, path):
+def test_every_response_forbids_inline_scripts_framing_and_other_origins(console, path):
     policy = console.get(path).headers["content-security-policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
-    assert "unsafe" not in policy and "script" not in policy
+    assert "unsafe" not in policy and "script-src 'self';" in policy
+
+
+def test_an_error_page_keeps_the_navigation(console):
+    for response in (console.get("absent"), console.get("session", id="absent"), console.post("users")):
+        assert all(text in words(response, 404) for text in ("Playground", "Sign out"))
+
+
+def test_the_sign_in_page_gives_the_command_for_the_tenant_and_tells_a_stranger_none(console):
+    key = console.memory.keys.create(tenant="acme inc")
+    assert "--tenant YOUR_TENANT --role admin" in console.read("login")
+    console.http.cookies.clear()
+    assert "--tenant 'acme inc' --role admin" in words(console.sign_in(key), 403)
 
 
 def test_a_database_failure_is_reported_without_its_details(console, monkeypatch):

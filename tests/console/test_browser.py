@@ -44,7 +44,7 @@ def test_from_a_new_document_to_a_cached_reply_that_is_marked_wrong(page, upstre
     def ask(question):
         page.get_by_role("link", name="Playground", exact=True).click()
         page.get_by_label("Message").fill(question)
-        page.get_by_label("Model").fill("mock")
+        expect(page.get_by_label("Model")).to_have_value("mock")
         button(page, "Send").click()
         return page.locator(".message.assistant")
 
@@ -61,7 +61,7 @@ def test_from_a_new_document_to_a_cached_reply_that_is_marked_wrong(page, upstre
     assert len(upstream.chats) == 1
     page.goto("cache")
     button(page, "Wrong answer").click()
-    expect(page.locator(":target")).to_contain_text("Invalidated")
+    expect(page.locator(":target")).to_contain_text("No longer served")
     expect(ask("how do i unlock a bike").locator(".badge")).to_have_text("Model")
 
 
@@ -80,6 +80,38 @@ def test_the_playground_works_by_keyboard_and_keeps_the_text_when_the_upstream_f
     assert upstream.chats[-1]["messages"][-1]["content"] == typed
 
 
+def test_a_reply_streams_can_be_stopped_and_its_chat_resumed(page, console, upstream):
+    upstream.script(Reply("Slowly " * 2000, chunk_delay=0.02), "At once.")
+    page.goto("playground")
+    page.get_by_label("Model").fill("other")
+    page.get_by_label("Message").fill("Tell me a story")
+    button(page, "Send").dblclick()
+    expect(page.locator("#answer")).to_contain_text("Slowly")
+    button(page, "Stop").click()
+    expect(page.get_by_role("alert")).to_contain_text("You stopped the reply")
+    assert upstream.abandoned.wait(30) and len(upstream.chats) == 1 and console.memory.sessions.list() == []
+    button(page, "Send").click()
+    page.get_by_role("link", name="Inspect the session").click()
+    page.get_by_role("link", name="Resume in the playground").click()
+    expect(page.locator(".message.assistant")).to_contain_text("At once.")
+    expect(page.get_by_label("Model")).to_have_value("other")
+
+
+@pytest.mark.parametrize(
+    ("path", "label", "action"), [("playground", "Message", "Send"), ("documents/add", "Or text", "Add")]
+)
+def test_typed_text_survives_signing_in_again(page, console, path, label, action):
+    page.goto(path)
+    page.get_by_label(label).fill(f"سؤالي\n{MARKUP}")
+    if path == "playground":
+        page.get_by_label("Model").fill("other")
+    page.context.clear_cookies()
+    button(page, action).click()
+    page.get_by_label("Admin key").fill(console.key)
+    button(page, "Sign in").click()
+    expect(page.get_by_label(label)).to_have_value(f"سؤالي\n{MARKUP}")
+
+
 def test_any_name_can_be_opened_and_deleted(page, console):
     name = "../a//.%2F%zz +&#?/ گفت‌وگو"
     console.memory.session(name, user=name).append(user("Found me"))
@@ -89,8 +121,16 @@ def test_any_name_can_be_opened_and_deleted(page, console):
         page.locator("td a").first.click()
         expect(page.locator("article")).to_contain_text(text)
     button(page, "Delete…").click()
-    button(page, "Delete it").click()
+    button(page, "Cancel").click()
+    button(page, "Delete…").click()
+    button(page, "Delete").click()
     expect(page.get_by_text("No documents here")).to_be_visible()
+    page.goto("users")
+    page.locator("td a").first.click()
+    button(page, "Erase user…").click()
+    assert console.memory.sessions.list()
+    button(page, "Erase user").click()
+    expect(page.get_by_text("No users yet")).to_be_visible()
 
 
 def test_stored_text_stays_text_and_every_page_fits_a_phone(page, console):
@@ -98,6 +138,8 @@ def test_stored_text_stays_text_and_every_page_fits_a_phone(page, console):
     memory.documents.add(text, text, security=text, domain=text)
     memory.cache.store(text, text, SCOPE, sources=[text], tags=[text], user=text)
     assert memory.cache.lookup(text, SCOPE, user=text, session=text)
+    memory.cache.approve([text + "?"], text, security=text, domain=text, sources=[text])
+    memory.facts.add(text, user=text)
     image = {"type": "image_url", "image_url": {"url": f"{console.gateway.url}/{text}"}}
     memory.session(text, user=text).append(
         user([{"type": "text", "text": text}, image, {"type": text}], name=text),
@@ -106,11 +148,29 @@ def test_stored_text_stays_text_and_every_page_fits_a_phone(page, console):
     )
     page.set_viewport_size({"width": 360, "height": 740})
     query = quote(text, safe="")
-    for path in [*PAGES, f"session?id={query}", f"document?name={query}", f"cache?q={query}&rule={query}"]:
+    without_text = ("documents/add", "playground", "cache/approve", "cache/groups", "cache/shadow")
+    named = [
+        "session?id=",
+        "user?name=",
+        "document?name=",
+        "documents/add?replacing=",
+        "cache?rule=",
+        "cache/entries?value=",
+    ]
+    for path in [*PAGES, *(start + query for start in named)]:
         assert page.goto(path).ok
         found = "[document.querySelectorAll('#stray, main img').length, document.documentElement.scrollWidth]"
         assert page.evaluate(found) == [0, 360], path
-        assert path in ("documents/add", "playground") or "<i id=stray>&amp;" in page.inner_text("main")
+        assert path in without_text or "<i id=stray>&amp;" in page.inner_text("main")
+
+
+def test_a_charts_text_is_readable_on_a_phone(page, console):
+    console.memory.cache.lookup("Anything?", SCOPE)
+    page.set_viewport_size({"width": 390, "height": 740})
+    page.goto("?period=week")
+    boxes = [text.bounding_box() for text in page.locator(".chart text:visible").all()]
+    assert len(boxes) > 10
+    assert all(box["height"] >= 13 and 0 <= box["x"] <= 390 - box["width"] for box in boxes)
 
 
 def test_arabic_and_persian_start_at_the_right_beside_english_and_images_load(page, console):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.client import link, words
+from tests.console.client import field, link, words
 
 TEXT = "# الأسعار\n\nتكلفة الرحلة يوروان، ويمكن الدفع بالبطاقة أو من التطبيق في أي وقت."
 
@@ -36,7 +36,27 @@ def test_a_document_is_replaced_only_on_request(console):
     assert "My new text" in words(console.post("documents/add", name="faq", text="My new text"), 400)
     assert console.memory.documents.get("faq").text == "For staff."
     console.post("documents/add", name="faq", text="My new text", replace="on")
-    assert console.memory.documents.get("faq").text == "My new text"
+    replaced = console.memory.documents.get("faq")
+    assert (replaced.text, replaced.security) == ("My new text", "staff")
+
+
+def test_replace_is_prefilled_and_widens_a_scope_only_when_told_to(console):
+    def stored():
+        document = console.memory.documents.get("faq")
+        return document.text, document.security, document.domain
+
+    console.memory.documents.add("faq", "For staff.", security="staff", domain="pay")
+    page = console.get("documents/add", replacing="faq")
+    assert "For staff." in words(page) and (field(page, "security"), field(page, "domain")) == (
+        "staff",
+        "pay",
+    )
+    console.post(
+        "documents/add?replacing=faq", text="For staff.", files={"file": ("new.txt", b"From a file.")}
+    )
+    assert stored() == ("From a file.", "staff", "pay")
+    console.post("documents/add?replacing=faq", text="For all.", domain="pay", widen="on")
+    assert stored() == ("For all.", None, "pay")
 
 
 def test_an_upload_past_the_gateways_limit_is_refused(open_console):
@@ -46,10 +66,10 @@ def test_an_upload_past_the_gateways_limit_is_refused(open_console):
 
 def test_search_sees_what_the_chosen_scope_would(console):
     console.post("documents/add", name="pay", text="Salaries are paid monthly.", security="staff")
-    assert "No passages" in words(console.post("documents", question="When are salaries paid?"))
-    assert "paid monthly" in words(
-        console.post("documents", question="When are salaries paid?", security="staff")
-    )
+    said = words(console.post("documents", question="When are salaries paid?"))
+    assert "1 document outside this scope was not searched" in said and "Security scope staff" in said
+    said = words(console.post("documents", question="When are salaries paid?", security="staff"))
+    assert "paid monthly" in said and "not searched" not in said
 
 
 def test_a_long_document_is_read_in_pages(console):

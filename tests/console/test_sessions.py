@@ -6,9 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from hafiza.console.sessions import PLAYGROUND_USER
 from tests import fakes
 from tests.console.client import PAGES, SCOPE, link, words
 from tests.fakes import assistant, user
+from tests.gateway.running import until
 from tests.upstream import tool_call
 
 
@@ -29,10 +31,10 @@ def test_every_page_works_on_every_store_or_says_why_not(open_console, store_set
         "session", id="playground-c"
     )
     said = {page for page in PAGES if "This store keeps sessions only" in console.read(page)}
-    if console.memory.services.store.is_sql:
+    if console.memory.has_cache:
         assert not said and "exact hit" in reply and "Exact hit" in console.read("cache", outcome="exact")
     else:
-        assert said == {*PAGES} - {"sessions"} and "The cache was not asked" in reply
+        assert said == {*PAGES} - {"users", "sessions", "playground"} and "The cache was not asked" in reply
 
 
 def test_paging_reaches_each_message_once_in_both_directions(console):
@@ -49,10 +51,10 @@ def test_paging_reaches_each_message_once_in_both_directions(console):
 def test_the_list_pages_within_its_filter(console):
     for number in range(60):
         console.memory.session(f"s{number}", user=f"u{number % 2}").append(user("Hello"))
-    first = console.get("sessions", user="u1")
+    first = console.get("user", name="u1")
     second = console.get(link(first, "next"))
     assert set(re.findall(r"\bs(\d+)\b", words(first) + words(second))) == {str(n) for n in range(1, 60, 2)}
-    assert link(second, "next") is None and link(second, "prev") == "sessions?user=u1"
+    assert link(second, "next") is None and link(second, "prev") == "user?name=u1"
 
 
 def test_the_token_bar_and_summaries_are_those_of_the_real_prompt(open_console, model):
@@ -68,6 +70,55 @@ def test_the_token_bar_and_summaries_are_those_of_the_real_prompt(open_console, 
     assert len(session.messages()) == 120
     refused = console.post("session", id="s", question="word " * 500)
     assert "do not fit the budget" in words(refused, 400) and "word word" in refused.text
+
+
+@pytest.mark.parametrize(
+    "key", [{"role": "app", "security": "hr"}, {"security": "hr"}], ids=["vouched", "claimed"]
+)
+def test_the_next_prompt_is_exactly_what_the_model_is_then_sent(open_console, upstream, key):
+    console, question = open_console(recall="user"), "Which floor is my locker on?"
+    memory, key = console.memory, console.memory.keys.create(**key)
+    memory.documents.add("lockers", "A locker is on the floor of its owner's desk.", security="hr")
+    earlier = (
+        "My locker is on a floor. " + "Internationalisation notwithstanding. " * 110 + "It is the ninth."
+    )
+    memory.session("old", user="sara", security="hr").append(user(earlier), user("I am allergic to peanuts."))
+    console.gateway.chat("We met at noon.", key=key, session="s", user="sara")
+    shown = console.post("session", id="s", question=question, json="1").json()
+    said = words(console.post("session", id="s", question=question))
+    console.gateway.chat(question, key=key, session="s", user="sara")
+    assert shown == upstream.chats[-1]["messages"] and "owner's desk" in said
+    assert all(" ".join(message["content"].split()) in said for message in shown)
+    assert ("peanuts" in said) == (memory.keys.verify(key).role == "app")
+
+
+def test_a_prompt_is_shown_uncut_and_says_which_message_it_shortened(open_console):
+    console = open_console(budget=2000, shorten=True)
+    console.memory.session("s").append(user("Hello"), assistant("Hello"))
+    said = words(console.post("session", id="s", question="Notwithstanding that. " * 2000 + "The end."))
+    assert "1 message had to be shortened" in said and "User Shortened" in said
+    assert said.count("Notwithstanding that.") > 250
+
+
+def test_each_reply_says_where_it_came_from(console):
+    console.memory.documents.add("faq", "Lockers are upstairs.")
+    for session in "ab":
+        console.gateway.chat("Where are the lockers?", session=session, user="sara")
+    first, second = (console.read("session", id=session) for session in "ab")
+    assert "Model mock" in first and "Cache: nothing similar stored Source faq" in first
+    assert "Cached: exact hit" in second and "Source faq" in second
+
+
+def test_every_summary_can_be_opened(open_console, model):
+    model.summarise = lambda messages: f"Summary number {len(model.summary_prompts)}."
+    console = open_console(model=model, budget=200)
+    summaries = long_talk(console.memory).summaries
+    console.memory.drain()
+    assert len(summaries()) > 3 and f"All {len(summaries())} summaries" in console.read("session", id="s")
+    said, path = "", "session/summaries?id=s"
+    while path:
+        said, path = said + console.read(path), link(console.get(path), "next")
+    assert all(summary.text in said for summary in summaries())
 
 
 def test_viewing_calls_no_model_embedder_or_advisor(open_console, open_memory, upstream):
@@ -86,8 +137,11 @@ def test_viewing_calls_no_model_embedder_or_advisor(open_console, open_memory, u
     console = open_console(
         model="mock", base_url=upstream.url, embedder=embed, advisors=[Advisor()], budget=300
     )
-    for page in [*PAGES, "session", "document"]:
-        console.read(page, id="s", name="faq", question="Where?", q="lockers", by="id", value=entry)
+    until(lambda: console.gateway.http.get("/ready").is_success)
+    calls.clear()
+    for page in [*PAGES, "session", "user", "document"]:
+        id = "s" if page == "session" else ""
+        console.read(page, id=id, name="faq", question="Where?", q="lockers", by="id", value=entry)
     console.memory.drain()
     assert (calls, upstream.requests) == ([], [])
     assert "Recalled" in words(console.post("session", id="s", question="Where is locker 3?"))
@@ -161,7 +215,7 @@ JSON = st.recursive(
     max_leaves=8,
 )
 OBJECTS = st.lists(st.dictionaries(st.sampled_from(NAMES), JSON, max_size=4), max_size=3)
-EXTRAS = ("name", "refusal", "function_call", "reasoning", "tool_call_id", "_playground")
+EXTRAS = ("name", "refusal", "function_call", "reasoning", "tool_call_id", "_playground", "_hafiza")
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
@@ -173,7 +227,7 @@ EXTRAS = ("name", "refusal", "function_call", "reasoning", "tool_call_id", "_pla
     )
 )
 def test_any_message_that_can_be_stored_can_be_shown(console, message):
-    session = console.memory.session("playground-c")
+    session = console.memory.session("playground-c", user=PLAYGROUND_USER)
     session.delete()
     session.append(message, message)
     assert "#2" in console.read("session", id=session.id) and "#2" in console.read("playground", chat="c")

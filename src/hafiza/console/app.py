@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -12,18 +13,18 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from hafiza import charts
-from hafiza.console import access, cache, documents, overview, playground, sessions
-from hafiza.console.visit import Visit
+from hafiza.console import answers, decisions, documents, overview, playground, sessions, sign_in, users
+from hafiza.console.request import PageRequest
 from hafiza.display import bidi
-from hafiza.errors import HafizaError, InvalidInput, LimitExceeded
+from hafiza.errors import HafizaError, InvalidInput, LimitExceeded, NotFound
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel
 
 LARGEST_FORM = 2**20
 _MOST_FIELDS = 20
 _POLICY = (
-    "default-src 'none'; style-src 'self'; img-src 'self'; media-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self'; img-src 'self'; "
+    "media-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -33,7 +34,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-View = Callable[[Visit], Response]
+View = Callable[[PageRequest], Response | Awaitable[Response]]
 
 
 class _Page(NamedTuple):
@@ -51,44 +52,57 @@ def console_app(
     models: Callable[[], Awaitable[list[str]]] | None = None,
 ) -> Starlette:
     """The console as an ASGI application, to mount at any path. The playground offers `models`."""
+    largest_document = documents.largest(memory.settings)
     pages = [
-        _Page("/login", access.login_form, access.sign_in, public=True, largest_form=2**14),
-        _Page("/logout", None, access.sign_out),
+        _Page("/login", sign_in.login_form, sign_in.sign_in, public=True, largest_form=2**14),
+        _Page("/logout", None, sign_in.sign_out),
         _Page("/", overview.show),
+        _Page("/users", users.index),
+        _Page("/user", users.show, users.erase),
+        _Page("/user/forget", None, users.forget),
         _Page("/sessions", sessions.index),
         _Page("/session", sessions.show, sessions.preview),
+        _Page("/session/delete", None, sessions.delete),
         _Page("/session/message", sessions.message),
         _Page("/session/media", sessions.media),
-        _Page("/cache", cache.decisions, cache.judge),
-        _Page("/cache/entries", cache.entries),
+        _Page("/session/summaries", sessions.summaries),
+        _Page("/cache", decisions.index, decisions.judge),
+        _Page("/cache/entries", answers.index, answers.invalidate),
+        _Page("/cache/approved", answers.approved),
+        _Page("/cache/approve", answers.approval_form, answers.approve),
+        _Page("/cache/groups", answers.groups),
+        _Page("/cache/shadow", decisions.shadow),
         _Page("/documents", documents.index, documents.search),
-        _Page("/documents/add", documents.add_form, documents.add, largest_form=documents.largest(memory)),
+        _Page("/documents/add", documents.add_form, documents.add, largest_form=largest_document),
         _Page("/document", documents.show, documents.delete),
         _Page("/playground", playground.show, playground.send),
+        _Page("/playground/models", playground.models),
+        _Page("/{path:path}", _absent, _absent),
     ]
-    app = Starlette(
-        routes=[
-            *map(_route, pages),
-            _asset("console.css", "text/css", charts.STYLE + bidi.STYLE),
-            _asset("icon.svg", "image/svg+xml"),
-        ],
-        exception_handlers={HTTPException: _refused},
-    )
+    assets = [
+        _asset("console.css", "text/css", charts.STYLE + bidi.STYLE),
+        _asset("console.js", "text/javascript"),
+        _asset("icon.svg", "image/svg+xml"),
+    ]
+    app = Starlette(routes=[*assets, *map(_route, pages)])
+    app.state.clicks = WeakValueDictionary()
     app.state.memory, app.state.model_for, app.state.models = memory, model_for, models
     return app
 
 
 def _route(page: _Page) -> Route:
-    async def endpoint(request: Request) -> Response:
-        visit = Visit(request)
+    async def endpoint(http: Request) -> Response:
+        request = PageRequest(http)
         try:
-            response = await _answer(page, visit)
+            response = await _answer(page, request)
         except HafizaError as error:
-            response = visit.failure(error)
+            response = request.failure(error)
+        except HTTPException as error:
+            response = request.page("error", error.status_code, problem=error.detail)
         except ClientDisconnect:
             response = Response(status_code=400)
         finally:
-            await request.close()
+            await http.close()
         response.headers.update(_HEADERS)
         return response
 
@@ -96,28 +110,27 @@ def _route(page: _Page) -> Route:
     return Route(page.path, endpoint, methods=methods)
 
 
-async def _answer(page: _Page, visit: Visit) -> Response:
-    request = visit.request
-    if not page.public and not await run_in_threadpool(access.recognise, visit):
-        return visit.redirect("login", next=visit.here if page.get else None)
-    view = page.post if request.method == "POST" else page.get
+async def _answer(page: _Page, request: PageRequest) -> Response:
+    http = request.http
+    if not page.public and not await run_in_threadpool(sign_in.recognise, request):
+        return request.redirect("login", next=request.here if page.get else None)
+    view = page.post if http.method == "POST" else page.get
     assert view
-    if request.method == "POST":
+    if http.method == "POST":
         # Browsers always state a form's length, so one that is too large is refused unread.
-        if not (length := request.headers.get("content-length", "")).isdecimal():
+        if not (length := http.headers.get("content-length", "")).isdecimal():
             raise InvalidInput("a form must state its length")
         if int(length) > page.largest_form:
             raise LimitExceeded(f"this form is larger than {page.largest_form:,} bytes")
-        visit.form = await request.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=page.largest_form)
-        access.check_form(visit)
-    return await run_in_threadpool(view, visit)
+        request.form = await http.form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=page.largest_form)
+        sign_in.check_form(request)
+    # An async view only makes its coroutine in the thread.
+    response = await run_in_threadpool(view, request)
+    return response if isinstance(response, Response) else await response
 
 
-def _refused(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    response = Visit(request).page("error", error.status_code, problem=error.detail)
-    response.headers.update({**_HEADERS, **(error.headers or {})})
-    return response
+def _absent(request: PageRequest) -> Response:
+    raise NotFound("the console has no such page")
 
 
 def _asset(name: str, kind: str, preamble: str = "") -> Route:

@@ -42,6 +42,10 @@ def count(number: float, noun: str = "", plural: str = "") -> str:
     return f"{number:,.0f} {noun if number == 1 or not noun else plural or noun + 's'}".rstrip()
 
 
+def as_sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
 templates = Environment(
     loader=PackageLoader("hafiza.console"),
     autoescape=True,
@@ -55,11 +59,13 @@ templates.filters.update(
     isolated=isolated,
     when=when,
     count=count,
+    money=lambda amount: f"{amount:,.{4 if 0 < abs(amount) < 0.1 else 2}f}",
     rule=lambda name: rule_label(str(name)),
     is_past=lambda seconds: seconds <= time.time(),
     blocks=transcript.blocks,
+    origin=transcript.origin,
     replaced=transcript.replaced,
     percent=charts.percent,
     number=charts.number,
-    sentence=lambda text: isolated(text[:1].upper() + text[1:].rstrip(".") + "."),
+    sentence=lambda text: isolated(as_sentence(text)),
 )

@@ -7,90 +7,90 @@ from pathlib import Path
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from hafiza.console.visit import Visit, explained
+from hafiza.access.keyed.failures import explained
+from hafiza.console.request import PageRequest
 from hafiza.documents.files import LARGEST_FILE, SUFFIXES, read_file
-from hafiza.errors import HafizaError, InvalidInput, NotFound, Unsupported
-from hafiza.memory import Memory
+from hafiza.errors import HafizaError, InvalidInput
+from hafiza.settings import Settings
 
 _CHARACTERS_A_PAGE = 50_000
 _PASSAGES = 8
 
 
-def largest(memory: Memory) -> int:
+def largest(settings: Settings) -> int:
     """The most bytes in the form that adds a document."""
-    return min(memory.settings.max_body, LARGEST_FILE)
+    return min(settings.max_body, LARGEST_FILE)
 
 
-def index(visit: Visit) -> Response:
-    rows = visit.rows(
-        lambda limit, offset: visit.memory.documents.list(tenant=visit.tenant, limit=limit, offset=offset)
-    )
-    return visit.page("documents", rows=rows, passages=None)
+def index(request: PageRequest) -> Response:
+    rows = request.rows(lambda limit, offset: request.memory.documents.list()[offset : offset + limit])
+    return request.page("documents", rows=rows)
 
 
-def search(visit: Visit) -> Response:
+def search(request: PageRequest) -> Response:
     """The question is embedded, which may be paid for, so it comes in a form and never in a link."""
-    passages = visit.memory.documents.search(
-        visit["question"],
-        tenant=visit.tenant,
-        security=visit["security"] or None,
-        domain=visit["domain"] or None,
-        k=_PASSAGES,
+    documents, security, domain = request.memory.documents, request["security"], request["domain"]
+    passages = documents.search(
+        request["question"], security=security or None, domain=domain or None, k=_PASSAGES
     )
-    return visit.page("documents", rows=None, passages=passages)
+    left_out = [
+        (one.security, one.domain)
+        for one in documents.list()
+        if one.security not in (None, security) or one.domain not in (None, domain or "default")
+    ]
+    return request.page("documents", rows=None, passages=passages, left_out=left_out)
 
 
-def show(visit: Visit) -> Response:
-    document = visit.memory.documents.get(visit["name"], tenant=visit.tenant)
-    if document is None:
-        raise _absent(visit)
-    rows = visit.rows(lambda limit, offset: document.text[offset : offset + limit], _CHARACTERS_A_PAGE)
-    return visit.page("document", document=document, rows=rows)
+def show(request: PageRequest) -> Response:
+    document = request.memory.documents.get(request["name"])
+    rows = request.rows(lambda limit, offset: document.text[offset : offset + limit], _CHARACTERS_A_PAGE)
+    return request.page("document", document=document, rows=rows)
 
 
-def delete(visit: Visit) -> Response:
-    if not visit.memory.documents.delete(visit["name"], tenant=visit.tenant):
-        raise _absent(visit)
-    return visit.redirect("documents", done="deleted")
+def delete(request: PageRequest) -> Response:
+    request.memory.documents.delete(request["name"])
+    return request.redirect("documents", done="deleted")
 
 
-def add_form(visit: Visit, status: int = 200, problem: str | None = None) -> Response:
-    if not visit.has_cache:
-        raise Unsupported("this store keeps no documents")
-    return visit.page(
-        "add_document", status, problem=problem, suffixes=sorted(SUFFIXES), largest=largest(visit.memory)
+def add_form(request: PageRequest, status: int = 200, problem: str | None = None) -> Response:
+    documents = request.memory.documents
+    replaced = documents.get(request["replacing"]) if request["replacing"] else None
+    filled = replaced if problem is None else None
+    values = {name: getattr(filled, name, request[name]) or "" for name in ("text", "security", "domain")}
+    return request.page(
+        "add_document",
+        status,
+        problem=problem,
+        replaced=replaced,
+        values=values,
+        suffixes=sorted(SUFFIXES),
+        largest=largest(request.memory.settings),
     )
 
 
-def add(visit: Visit) -> Response:
-    documents = visit.memory.documents
+def add(request: PageRequest) -> Response:
+    documents = request.memory.documents
     try:
-        name, text = _given(visit)
-        if not visit["replace"] and documents.get(name, tenant=visit.tenant):
+        name, text = _given(request)
+        if not (request["replace"] or request["replacing"]) and name in {
+            one.name for one in documents.list()
+        }:
             raise InvalidInput(f"there is a document named {name!r}: choose another name, or tick “Replace”")
-        documents.add(
-            name,
-            text,
-            tenant=visit.tenant,
-            security=visit["security"] or None,
-            domain=visit["domain"] or None,
-        )
+        scope = {field: request[field] or None for field in ("security", "domain")}
+        documents.add(name, text, **scope, widen=bool(request["widen"]))
     except HafizaError as error:
-        return add_form(visit, *explained(error))
-    return visit.redirect("document", name=name, done="added")
+        return add_form(request, *explained(error))
+    return request.redirect("document", name=name, done="added")
 
 
-def _absent(visit: Visit) -> NotFound:
-    return NotFound(f"there is no document {visit['name']!r}")
-
-
-def _given(visit: Visit) -> tuple[str, str]:
-    name, text, upload = visit["name"].strip(), visit["text"], visit.form.get("file")
+def _given(request: PageRequest) -> tuple[str, str]:
+    name, text = request["replacing"] or request["name"].strip(), request["text"]
+    upload = request.form.get("file")
     if not (isinstance(upload, UploadFile) and upload.filename):
         if not (name and text.strip()):
             raise InvalidInput("choose a file, or give both a name and some text")
         return name, text
-    if text.strip():
+    if text.strip() and not request["replacing"]:
         raise InvalidInput("give either a file or text, not both")
     suffix = Path(upload.filename).suffix.lower()
     with tempfile.TemporaryDirectory(prefix="hafiza-upload-") as folder:

@@ -1,59 +1,46 @@
 """The overview: what the cache has saved, and at what risk."""
 
-import time
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 from markupsafe import Markup
 from starlette.responses import Response
 
 from hafiza import charts
-from hafiza.cache.stats import Stats, summed
-from hafiza.console.cache import pairs
+from hafiza.cache.stats import Stats
 from hafiza.console.display import moment
-from hafiza.console.visit import Visit
+from hafiza.console.periods import HOUR, PERIODS, Period, chosen_period
+from hafiza.console.request import PageRequest
 
-_HOUR, _DAY = 3600, 86400
-# Each has its name, its length, the step of its charts, and how a step is labelled.
-_PERIODS = {
-    "day": ("24 hours", _DAY, _HOUR, "%H:%M"),
-    "week": ("7 days", 7 * _DAY, 6 * _HOUR, "%b %d %H:%M"),
-    "month": ("30 days", 30 * _DAY, _DAY, "%b %d"),
-}
 _LATEST = 6
 
 
-def show(visit: Visit) -> Response:
-    period = visit["period"] if visit["period"] in _PERIODS else "day"
-    _, seconds, step, label = _PERIODS[period]
-    # First, as it also writes out this process's pending counts.
-    latest = visit.memory.cache.decisions(tenant=visit.tenant, limit=_LATEST)
-    counters = visit.memory.services.store.cache.counters(visit.tenant, time.time() - seconds + _HOUR)
-    # Most counters are buckets of lookup times, which only the totals need.
-    counts = [row for row in counters if not row[1].startswith("time:")]
-    steps = {
-        moment(start * step).strftime(label): stats
-        for start, rows in groupby(counts, key=lambda row: row[0] // step)
-        if (stats := summed(rows)).requests
-    }
-    return visit.page(
+def show(request: PageRequest) -> Response:
+    cache, period = request.memory.cache, chosen_period(request, "day")
+    since = period.since
+    steps = cache.hourly_stats(since=since, hours=period.step_hours)
+    return request.page(
         "overview",
-        periods={name: about[0] for name, about in _PERIODS.items()},
+        periods=PERIODS,
         period=period,
-        totals=summed(counters),
-        trends=_trends(steps) if len(steps) > 1 else None,
-        latest=pairs(visit, latest),
+        totals=cache.stats(since=since),
+        trends=_trends(period, since, steps),
+        latest=cache.decisions(since=since, paired=True, limit=_LATEST),
     )
 
 
-def _trends(steps: dict[str, Stats]) -> list[Markup]:
-    labels, stats = list(steps), steps.values()
+def _trends(period: Period, since: int, active: dict[int, Stats]) -> list[Markup]:
+    """Every step of the period has its place, with or without traffic."""
+    step = period.step_hours * HOUR
+    starts = range(since // step * step, since + period.hours * HOUR, step)
+    labels = [moment(start).strftime(period.step_format) for start in starts]
+    steps = [active.get(start) for start in starts]
     rates = {
-        "All hits": [one.hit_rate for one in stats],
-        "Exact hits": [one.exact_hits / one.requests for one in stats],
+        "All hits": [one.hit_rate if one and one.requests else None for one in steps],
+        "Exact hits": [one.exact_hits / one.requests if one and one.requests else None for one in steps],
     }
     # A judge can cost more than has been saved so far, and the chart's axis starts at 0.
-    saved = {"Running total": [max(total, 0) for total in accumulate(one.tokens_avoided for one in stats)]}
+    saved = [max(total, 0) for total in accumulate(one.tokens_avoided if one else 0 for one in steps)]
     return [
         Markup(charts.line_chart("Hit rate over time", labels, rates, charts.percent)),
-        Markup(charts.line_chart("Net tokens saved over time", labels, saved)),
+        Markup(charts.line_chart("Net tokens saved over time", labels, {"Running total": saved})),
     ]

@@ -1,58 +1,45 @@
-"""A chat that runs the real pipeline, in a session of its own, and says where each answer came from."""
+"""A chat that runs the real pipeline, in a session of its own, and streams each reply."""
 
-import re
+import asyncio
 import secrets
-from typing import Literal
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
-import msgspec
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from hafiza.console.sessions import MESSAGES
-from hafiza.console.visit import Visit, explained
-from hafiza.core.json import digest
+from hafiza.access.keyed.failures import explained
+from hafiza.console.display import as_sentence
+from hafiza.console.request import PageRequest
+from hafiza.console.sessions import MESSAGES, PLAYGROUND, PLAYGROUND_USER
+from hafiza.core.json import digest, dumps
 from hafiza.core.limits import MAX_COUNT, checked_name
-from hafiza.errors import HafizaError, ModelError
-from hafiza.models.protocols import ChatModel, Completion
-from hafiza.session import Session
-from hafiza.sessions.groups import Logged
-from hafiza.turn.state import Turn
+from hafiza.core.threads import in_thread
+from hafiza.errors import HafizaError, InvalidInput
+from hafiza.models.protocols import EndpointError
+from hafiza.protocols.completion import Completion
 
 _CHAT_SECONDS = 86400
-_RECENT_ENTRIES = 20
-# On the question, since after a hit the pipeline writes the answer. No model is sent such a field.
-_NOTE = "_playground"
-_HTTP_ERROR = re.compile(r": (HTTP (\d{3}).*)")
+_EVENTS = "application/x-ndjson"
+_CHOICES = ("model", "security", "domain", "standalone")
+# The field of a question that keeps its choices, for when the chat is resumed. No model is sent it.
+_CHOSEN = "_playground"
 
 
-class _Note(msgspec.Struct):
-    """How a question was asked and answered. A miss's reason is not kept, as it may quote someone else."""
-
-    request: str
-    choices: dict[str, str]
-    source: Literal["model", "exact", "semantic"]
-    sources: list[str]
-    tokens: int
-    entry: str = ""
-    rule: str = ""
-
-
-def show(visit: Visit, status: int = 200, problem: str | None = None) -> Response:
-    chat = visit["chat"] or secrets.token_hex(8)
-    session = _session(visit, chat)
-    shown = session.page(before=MAX_COUNT, limit=MESSAGES)
-    notes = [_note(item) for item in shown]
-    models = _known_models(visit)
-    last = next(filter(None, reversed(notes)), None)
-    choices = _choices(visit)
+def show(request: PageRequest, status: int = 200, problem: str | None = None) -> Response:
+    memory, chat = request.memory, request["chat"] or secrets.token_hex(8)
+    shown = memory.session(PLAYGROUND + chat, PLAYGROUND_USER).page(before=MAX_COUNT, limit=MESSAGES)
+    models = [memory.model.name] if memory.model else []
+    choices = _choices(request)
     if not problem:
-        choices |= last.choices if last else {"model": next(iter(models), "")}
-    return visit.page(
+        chosen = [one for item in shown if isinstance(one := item.message.get(_CHOSEN), dict)]
+        last = chosen[-1] if chosen else {"model": next(iter(models), "")}
+        choices |= {name: last[name] for name in _CHOICES if isinstance(last.get(name), str)}
+    return request.page(
         "playground",
         status,
         chat=chat,
-        session_id=session.id,
-        # Each answer with the note on its question.
-        shown=list(zip(shown, [None, *notes], strict=False)),
+        session_id=PLAYGROUND + chat,
+        shown=shown,
         choices=choices,
         models=models,
         nonce=secrets.token_hex(8),
@@ -60,84 +47,83 @@ def show(visit: Visit, status: int = 200, problem: str | None = None) -> Respons
     )
 
 
-def send(visit: Visit) -> Response:
-    session = _session(visit, checked_name("the chat", visit["chat"]))
-    # A second click on Send is the same request, and adds nothing.
-    request = digest(visit["nonce"], visit["question"])
+async def models(request: PageRequest) -> Response:
+    """The page's script asks for these, so that a slow upstream does not hold the page up."""
+    ask = request.http.app.state.models
+    return JSONResponse(await ask() if ask else [])
+
+
+async def send(request: PageRequest) -> Response:
+    if _EVENTS in request.http.headers.get("accept", ""):
+        # The header stops nginx from collecting the stream.
+        return StreamingResponse(_events(request), media_type=_EVENTS, headers={"X-Accel-Buffering": "no"})
     try:
-        if not _is_logged(session, request):
-            _converse(visit, session, request)
+        async for _ in _converse(request):
+            pass
     except HafizaError as error:
-        if not _is_logged(session, request):
-            return show(visit, *_explained(error))
-    return visit.redirect("playground", "latest", chat=visit["chat"])
+        return await in_thread(show, request, *_explained(error))
+    return request.redirect("playground", "latest", chat=request["chat"])
 
 
-def _session(visit: Visit, chat: str) -> Session:
-    return visit.memory.session(f"playground-{chat}", tenant=visit.tenant)
-
-
-def _choices(visit: Visit) -> dict[str, str]:
-    return {name: visit[name] for name in ("model", "security", "domain", "standalone")}
-
-
-def _note(item: Logged) -> _Note | None:
+async def _events(request: PageRequest) -> AsyncIterator[bytes]:
+    """A browser that stops reading cancels this, and with it the model's call."""
     try:
-        return msgspec.convert(item.message.get(_NOTE), _Note)
-    except (msgspec.ValidationError, UnicodeError):
-        return None
+        async with aclosing(_converse(request)) as pieces:
+            async for piece in pieces:
+                yield dumps({"text": piece}) + b"\n"
+        yield b'{"done": true}\n'
+    except HafizaError as error:
+        yield dumps({"problem": as_sentence(_explained(error)[1])}) + b"\n"
 
 
-def _is_logged(session: Session, request: str) -> bool:
-    notes = map(_note, session.page(before=MAX_COUNT, limit=MESSAGES))
-    return any(note and note.request == request for note in notes)
-
-
-def _known_models(visit: Visit) -> list[str]:
-    """The configured model, and those of recent answers. The upstream is not asked."""
-    own = visit.memory.services.model
-    recent = visit.memory.cache.entries(tenant=visit.tenant, limit=_RECENT_ENTRIES) if visit.has_cache else []
-    return list(dict.fromkeys([*([own.name] if own else []), *(entry.scope.model for entry in recent)]))
-
-
-def _model(visit: Visit) -> ChatModel:
-    own, name = visit.memory.services.model, checked_name("the model's name", visit["model"].strip())
-    model: ChatModel = own if own and own.name == name else visit.request.app.state.model_for(name)
-    return model
-
-
-def _converse(visit: Visit, session: Session, request: str) -> None:
-    model = _model(visit)
-    turn = visit.memory.session(
-        session.id,
-        tenant=session.tenant,
+async def _converse(request: PageRequest) -> AsyncGenerator[str, None]:
+    memory, model = request.memory, request.model_named(request["model"])
+    chat = checked_name("the chat", request["chat"])
+    if not request["question"].strip():
+        raise InvalidInput("the message is empty")
+    caller = memory.caller(
+        PLAYGROUND_USER,
+        security=request["security"] or None,
+        domain=request["domain"] or None,
         ttl=_CHAT_SECONDS,
-        security=visit["security"] or None,
-        domain=visit["domain"] or "default",
-    ).prepare(visit["question"], standalone=bool(visit["standalone"]), model=model)
-    answer = None
-    if not turn.hit:
-        *_, answer = model.generate(turn.context.messages, turn.parameters, stream=False)
-        assert isinstance(answer, Completion)
-    note = msgspec.to_builtins(_noted(turn, request, _choices(visit)))
-    turn.messages[-1] = {**turn.messages[-1], _NOTE: note}
-    turn.idempotency_key = request
-    visit.memory.commit(turn, answer)
+    )
+    # A second click on Send is the same request: it waits for the first, and then finds its answer logged.
+    click = digest(memory.key.tenant, chat, request["nonce"], request["question"])
+    async with request.http.app.state.clicks.setdefault(click, asyncio.Lock()):
+        turn = await in_thread(
+            memory.prepare,
+            {"role": "user", "content": request["question"], _CHOSEN: _choices(request)},
+            caller,
+            session=PLAYGROUND + chat,
+            model=model,
+            standalone=bool(request["standalone"]),
+            idempotency_key=click,
+        )
+        answer = turn.ready
+        if answer is None:
+            call = model.agenerate(turn.context.messages, turn.parameters, stream=True)
+            async with aclosing(call) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Completion):
+                        answer = piece
+                    else:
+                        yield piece
+        await in_thread(memory.commit, turn, answer)
 
 
-def _noted(turn: Turn, request: str, choices: dict[str, str]) -> _Note:
-    if hit := turn.hit:
-        return _Note(request, choices, hit.kind, hit.sources, hit.tokens, entry=hit.entry)
-    rule = "" if turn.miss is None else turn.miss.rule
-    return _Note(request, choices, "model", turn.context.sources, turn.context.tokens, rule=rule)
+def _choices(request: PageRequest) -> dict[str, str]:
+    return {name: request[name] for name in _CHOICES}
 
 
 def _explained(error: HafizaError) -> tuple[int, str]:
+    """An endpoint's own text names its address, which is for the operator's log."""
     status, problem = explained(error)
-    if isinstance(error, ModelError) and (refusal := _HTTP_ERROR.search(str(error))):
-        # A provider that refuses the operator's key quotes part of it.
-        said = (
-            f"HTTP {refusal[2]}: it refused the gateway's key" if refusal[2] in ("401", "403") else refusal[1]
-        )
-        return 502, f"the upstream answered {said}"
-    return status, problem
+    if not isinstance(error, EndpointError):
+        return status, problem
+    if error.kind == "timeout":
+        return 504, "the upstream was silent for too long, and the gateway gave up"
+    if error.kind == "connection":
+        return 502, "the connection to the upstream failed, or was dropped before the reply was finished"
+    if error.status in (401, 403):
+        return 502, f"the upstream answered HTTP {error.status}: it refused the gateway's key"
+    return 502, f"the upstream failed: {str(error).partition(': ')[2]}"

@@ -3,10 +3,13 @@
 import base64
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import msgspec
 
 from hafiza.core.messages import Message, is_media, part_text
 from hafiza.errors import NotFound
+from hafiza.sessions.notes import NOTES
 
 # Only what a browser cannot run: no SVG, and no HTML under another name.
 _IMAGE = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,")
@@ -23,6 +26,27 @@ class Block(NamedTuple):
     text: str
     title: str = ""
     part: int = 0
+
+
+class Origin(msgspec.Struct):
+    """Where a reply came from, as its turn noted."""
+
+    source: Literal["model", "exact", "semantic"]
+    sources: list[str] = []
+    model: str = ""
+    id: str = ""
+    miss: str = ""
+    tokens: int = 0
+    finish_reason: str = ""
+    domain: str = ""
+
+
+def origin(message: Message) -> Origin | None:
+    """None for a message that was appended or imported."""
+    try:
+        return msgspec.convert(message.get(NOTES), Origin)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
 
 
 def blocks(message: Message) -> list[Block]:

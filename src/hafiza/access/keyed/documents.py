@@ -4,7 +4,7 @@ import builtins
 
 from hafiza.access.keyed.rights import Rights
 from hafiza.documents.library import Documents
-from hafiza.errors import AccessDenied, NotFound
+from hafiza.errors import NotFound
 from hafiza.stores.protocols.documents import Document, DocumentInfo, Passage
 
 
@@ -27,34 +27,51 @@ class KeyedDocuments:
 
     def list(self) -> builtins.list[DocumentInfo]:
         self._rights.require("manage", "listing documents")
-        return [one for one in self._documents.list(tenant=self._key.tenant) if self._sees(one)]
+        return [
+            one for one in self._documents.list(tenant=self._key.tenant) if self._rights.reads(one.security)
+        ]
 
     def get(self, name: str) -> Document:
         """Raises `NotFound`, also for a document of another scope."""
         self._rights.require("manage", "reading a whole document")
         document = self._documents.get(name, tenant=self._key.tenant)
-        if document is None or not self._sees(document):
-            raise NotFound(f"there is no document {name!r}")
+        if document is None or not self._rights.reads(document.security):
+            raise _absent(name)
         return document
 
-    def add(self, name: str, text: str, *, security: str | None = None, domain: str | None = None) -> bool:
-        """A document that is replaced keeps the security scope and the domain that are left out."""
-        security = self._rights.security_for(security)
-        self._check_changes(security)
-        if earlier := self._documents.get(name, tenant=self._key.tenant):
-            self._check_changes(earlier.security)
-            security, domain = security or earlier.security, domain or earlier.domain
-        return self._documents.add(name, text, tenant=self._key.tenant, security=security, domain=domain)
+    def add(
+        self,
+        name: str,
+        text: str,
+        *,
+        security: str | None = None,
+        domain: str | None = None,
+        widen: bool = False,
+    ) -> bool:
+        """A new document gets the key's security scope. One that is replaced keeps what is left out."""
+        self._rights.require_change(security := self._rights.security_for(security))
+        return self._documents.add(
+            name,
+            text,
+            tenant=self._key.tenant,
+            security=security,
+            domain=domain,
+            widen=widen,
+            check=lambda earlier: self._rights.require_change(earlier.security),
+        )
 
     def delete(self, name: str) -> None:
-        """Raises `NotFound`."""
-        self._check_changes(self.get(name).security)
-        self._documents.delete(name, tenant=self._key.tenant)
+        """Raises `NotFound`, also for a document of another scope."""
 
-    def _sees(self, document: DocumentInfo) -> bool:
-        return document.security in (None, self._key.security) or self._rights.has_role("admin")
+        def check(document: DocumentInfo) -> None:
+            if not self._rights.reads(document.security):
+                raise _absent(name)
+            self._rights.require_change(document.security)
 
-    def _check_changes(self, security: str | None) -> None:
         self._rights.require("manage", "changing documents")
-        if self._key.user or (security != self._key.security and not self._rights.has_role("admin")):
-            raise AccessDenied("this change would reach beyond the key's user or security scope")
+        if not self._documents.delete(name, tenant=self._key.tenant, check=check):
+            raise _absent(name)
+
+
+def _absent(name: str) -> NotFound:
+    return NotFound(f"there is no document {name!r}")

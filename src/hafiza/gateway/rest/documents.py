@@ -1,7 +1,7 @@
 """Documents."""
 
 from fastapi import Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from hafiza.gateway.rest.common import Body, Count, Keyed, Name, PageSize, fields_of, reply, router_for
 
@@ -26,6 +26,7 @@ class Adding(Body):
     text: str
     domain: Name | None = None
     security: Name | None = Field(None, description="By default the key's. Another needs an admin key.")
+    widen: StrictBool = Field(False, description="Drop the scope that is left out, in place of keeping it.")
 
 
 class Added(BaseModel):
@@ -66,7 +67,7 @@ def read_document(name: str, memory: Keyed) -> Response:
 @router.put("/v1/documents/{name:path}")
 def add_document(name: str, body: Adding, memory: Keyed) -> Added:
     """Add or replace a document. One that is replaced keeps the scope that is left out."""
-    return Added(changed=memory.documents.add(name, body.text, security=body.security, domain=body.domain))
+    return Added(changed=memory.documents.add(name, **body.model_dump()))
 
 
 @router.delete("/v1/documents/{name:path}", status_code=204)
