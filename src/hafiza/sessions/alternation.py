@@ -31,7 +31,7 @@ def joined(messages: list[Message], text_part: str = "text") -> Message:
     """Several messages of one role as one, with the fields of the last. `text_part` is a part's type."""
     if len(messages) == 1:
         return messages[0]
-    by_several = len({message.get("name") for message in messages}) > 1
+    by_several = any(message.get("name") != messages[0].get("name") for message in messages)
     pieces: list[str | Message] = []
     for message in messages:
         content = message.get("content") or []
