@@ -220,6 +220,26 @@ def test_bad_rows_can_be_skipped_and_added_when_mended(cli, memory):
     assert len(chats(memory)["s"]) == 4
 
 
+def test_messages_with_no_content_are_named_and_not_stored(cli, memory):
+    empty = [None, " ", [], [{"type": "text", "text": ""}]]
+    result = {"role": "tool", "tool_call_id": "1", "content": ""}
+    source = lines([*ROWS, *({**ROWS[0], "content": one} for one in empty), {**ROWS[0], **result}])
+    assert "4 messages: no content (line 3; line 4; line 5; line 6)" in cli("import", input=source).out
+    assert chats(memory) == {"s": [*PAIR, result]}
+
+
+def test_with_recall_for_users_an_import_picks_facts_and_indexes(cli, upstream, memory):
+    source = lines([{"id": "s", "user": "sara", "messages": [user("I am allergic to peanuts.")]}])
+    cli("import", input=source)
+    assert memory.store.facts.read("default", "sara") == []
+    cli("import", "--recall", "user", input=source)
+    assert [row.fact.text for row in memory.store.facts.read("default", "sara")] == [
+        "I am allergic to peanuts."
+    ]
+    with closing(sqlite3.connect("hafiza.db")) as database:
+        assert database.execute("SELECT count(*) FROM hafiza_message_index").fetchone() == (1,)
+
+
 def test_another_users_session_is_not_written_to(cli, memory):
     memory.session("s", user="sara").append(user("mine"))
     assert "user 'sara'" in cli("import", input=json.dumps({"first": PAIR, "s": PAIR})).error

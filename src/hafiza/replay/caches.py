@@ -1,30 +1,33 @@
-"""The two caches that a replay compares. Both keep the same scopes apart, and expire by the log's clock."""
+"""The two caches that a replay compares. Both keep the same askers apart, and expire by the log's clock."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hafiza.cache.results import Candidate, Hit, Miss
+from hafiza.cache.results import Miss
 from hafiza.core.bounded import BoundedDict
-from hafiza.embedding.protocol import Embedder
+from hafiza.core.json import digest
+from hafiza.core.messages import Message, text_of
+from hafiza.embedding.checked import CheckedEmbedder
+from hafiza.embedding.int8 import Floats
+from hafiza.errors import ModelError
 from hafiza.memory import Memory
-from hafiza.replay.requests import Request
-from hafiza.stores.protocols.cache import Scope
+from hafiza.models.blocking import BlockingModel
+from hafiza.protocols.completion import Completion
+from hafiza.replay.requests import LoggedRequest
 from hafiza.stores.vectors import VectorIndex
-
-_LEARNS_EVERY = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Served:
-    """An earlier request whose answer was reused."""
+class StoredAnswer:
+    """An answer that was reused, with the question and the label of the request that it was made for."""
 
-    earlier: Request
-    similarity: float
+    question: str
+    answer: str
+    label: str | None
+    asker: str | None = None
+    similarity: float = 1
     reason: str = ""
     exact: bool = False
 
@@ -32,12 +35,13 @@ class Served:
 class SharedEmbedder:
     """Embeds a question once for both caches."""
 
-    def __init__(self, embedder: Embedder) -> None:
+    def __init__(self, embedder: CheckedEmbedder) -> None:
         self._embedder = embedder
-        self._known: BoundedDict[str, NDArray[np.float32]] = BoundedDict(4096)
-        self.identity, self.fits, self.close = embedder.identity, embedder.fits, embedder.close
+        self._known: BoundedDict[str, Floats] = BoundedDict(4096)
+        self.identity, self.fits, self.calibration = embedder.identity, embedder.fits, embedder.calibration
+        self.embed_passages = embedder.embed_passages
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def embed(self, texts: Sequence[str]) -> Floats:
         if len(texts) != 1:
             return self._embedder.embed(texts)
         if (vector := self._known.get(texts[0])) is None:
@@ -45,84 +49,90 @@ class SharedEmbedder:
         self._known.put(texts[0], vector)
         return vector
 
-
-class HafizaCache:
-    """`memory.cache`, in a database that is never saved."""
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        scratch: dict[str, Any] = {
-            "db": ":memory:",
-            "hot": None,
-            "replica": None,
-            "model": None,
-            "judge": None,
-        }
-        self.memory = Memory(**settings | scratch)
-        self.embedder = self.memory.services.embedder = SharedEmbedder(self.memory.services.embedder)
-        self._stored: dict[str, Request] = {}
-        self._oldest_first: deque[str] = deque()
-        self._misses = 0
-
-    def expire(self, before: float) -> None:
-        while self._oldest_first and (self._stored[self._oldest_first[0]].at or 0) <= before:
-            id = self._oldest_first.popleft()
-            self.memory.cache.invalidate(tenant=self._stored.pop(id).tenant, id=id, reason="it expired")
-
-    def ask(self, request: Request) -> Served | Miss:
-        result = self.memory.cache.lookup(request.question, **_scoped(request))
-        if isinstance(result, Hit):
-            return Served(
-                self._stored[result.entry], result.similarity, result.reason, result.kind == "exact"
-            )
-        return result
-
-    def nearest_refused(self, request: Request) -> Candidate | None:
-        return next(iter(self.memory.cache.explain(request.question, **_scoped(request)).candidates), None)
-
-    def keep(self, request: Request, miss: Miss) -> None:
-        if id := self.memory.cache.store(request.question, request.answer, miss=miss, **_scoped(request)):
-            self._stored[id] = request
-            self._oldest_first.append(id)
-        # In service, learning keeps up while the model writes. Here nothing would wait for it.
-        self._misses += 1
-        if self._misses % _LEARNS_EVERY == 0:
-            self.memory.drain()
+    def similarity(self, one: str, other: str) -> float:
+        cosine = float(self.embed([one])[0] @ self.embed([other])[0])
+        return min(self._embedder.calibration().similarity(cosine), 1)
 
 
-def _scoped(request: Request) -> dict[str, Any]:
-    return {
-        "scope": Scope(tenant=request.tenant, model="replay"),
-        "context": request.context,
-        "user": request.user,
-    }
+class _LoggedModel(BlockingModel):
+    """Asked for an answer that others may be shown, it gives the one in the log."""
+
+    def __init__(self, name: str, answers: BoundedDict[str, str]) -> None:
+        self.name = self.identity = name
+        self._answers = answers
+
+    def _reply(
+        self, messages: Sequence[Message], parameters: Mapping[str, Any], stream: bool
+    ) -> Generator[str | Completion, None, None]:
+        yield Completion({"role": "assistant", "content": self._answers.get(text_of(messages[-1])) or ""})
+
+
+class ScratchCache:
+    """Real turns, in a database that is never saved. The logged reply stands in for the model's."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._answers: BoundedDict[str, str] = BoundedDict(256)
+        self._labels: dict[str, str | None] = {}
+
+    def ask_and_keep(self, request: LoggedRequest, model: str) -> StoredAnswer | Miss | None:
+        """None for a turn that does not look in the cache."""
+        memory = self._memory
+        turn = memory.prepare(
+            request.messages,
+            replace(request.caller, cache="exact" if memory.settings.cache == "exact" else "semantic"),
+            parameters=request.parameters,
+            model=_LoggedModel(model, self._answers),
+        )
+        if hit := turn.hit:
+            memory.commit(turn)
+            key = digest(request.caller.tenant, None if hit.approved else hit.question, hit.answer)
+            # An approved answer has the label of whoever asks one of its very questions.
+            exact = hit.kind == "exact" or hit.question == request.question
+            if hit.approved and exact and request.label:
+                self._labels.setdefault(key, request.label)
+            label = self._labels.get(key)
+            return StoredAnswer(hit.question, hit.answer, label, None, hit.similarity, hit.reason, exact)
+        if turn.miss is not None and turn.miss.rule == "error":  # it would falsify the figures
+            raise ModelError(turn.miss.reason)
+        self._answers.put(request.question or "", request.answer)
+        if request.label:
+            self._labels[digest(request.caller.tenant, request.question, request.answer)] = request.label
+        memory.commit(turn, request.reply, tools_ran=False)
+        # In service, learning keeps up between requests. Here nothing would wait for it.
+        memory.drain()
+        return turn.miss
 
 
 class ThresholdCache:
     """What most semantic caches do: serve the nearest question if it is similar enough."""
 
-    def __init__(self, embedder: Embedder, threshold: float) -> None:
+    def __init__(self, embedder: SharedEmbedder, threshold: float) -> None:
         self._embedder, self._threshold = embedder, threshold
-        self._indexes: dict[object, VectorIndex] = {}
-        self._stored: list[Request] = []
-        self._expired = 0
+        self._indexes: dict[Hashable, VectorIndex] = {}
+        self._stored: dict[int, StoredAnswer] = {}
+        self._oldest_first: deque[tuple[float, Hashable, int]] = deque()
+        self._added = 0
 
     def expire(self, before: float) -> None:
-        while self._expired < len(self._stored) and ((old := self._stored[self._expired]).at or 0) <= before:
-            self._indexes[old.tenant, old.user, old.context].remove([self._expired])
-            self._expired += 1
+        while self._oldest_first and self._oldest_first[0][0] <= before:
+            _, scope, number = self._oldest_first.popleft()
+            self._indexes[scope].remove([number])
+            del self._stored[number]
 
-    def ask_and_keep(self, request: Request) -> Served | None:
-        vector, scope = (
-            self._embedder.embed([request.question])[0],
-            (request.tenant, request.user, request.context),
-        )
-        if (index := self._indexes.get(scope)) is None:
-            index = self._indexes[scope] = VectorIndex(len(vector))
-        for number, similarity in index.search(vector, 1):
-            exact = self._stored[number].question.strip() == request.question.strip()
-            if exact or similarity >= self._threshold:
-                return Served(self._stored[number], min(similarity, 1.0), exact=exact)
-        if request.answer:
-            index.add([len(self._stored)], [vector])
-            self._stored.append(request)
+    def ask_and_keep(self, request: LoggedRequest, scope: Hashable) -> StoredAnswer | None:
+        if not (question := (request.question or "").strip()):
+            return None
+        vector, index = self._embedder.embed([question])[0], self._indexes.get(scope)
+        for number, cosine in index.search(vector, 1) if index else ():
+            stored, similarity = self._stored[number], min(self._embedder.calibration().similarity(cosine), 1)
+            if (exact := stored.question == question) or similarity >= self._threshold:
+                return replace(stored, similarity=1 if exact else float(similarity), exact=exact)
+        if answer := request.answer:
+            if index is None:
+                index = self._indexes[scope] = VectorIndex(len(vector))
+            self._added += 1
+            index.add([self._added], [vector])
+            self._stored[self._added] = StoredAnswer(question, answer, request.label, request.asker)
+            self._oldest_first.append((request.at or 0, scope, self._added))
         return None

@@ -5,17 +5,20 @@ from importlib.resources import files
 
 from hafiza import charts
 from hafiza.charts import bar_chart, line_chart, percent
-from hafiza.replay.report import Example, Report
+from hafiza.display import bidi
+from hafiza.display.labels import rule_label
+from hafiza.replay.report import Example, Report, amount
 
 _QUOTED_CHARACTERS = 300
 _RULES_CHARTED = 8
 
 
 def page(report: Report, source: str) -> str:
-    style = files("hafiza.replay").joinpath("page.css").read_text("utf-8") + charts.STYLE
+    style = files("hafiza.replay").joinpath("page.css").read_text("utf-8") + charts.STYLE + bidi.STYLE
     sections = [_cards(report), _comparison(report), _charts(report)]
     sections += [_examples(title, examples) for title, examples in report.examples()]
-    notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes())
+    notes = "".join(f"<li>{bidi.isolated(note)}</li>" for note in report.notes())
+    why = f'<p class="why">{escape(reason)}</p>' if (reason := report.why_little()) else ""
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -25,8 +28,8 @@ def page(report: Report, source: str) -> str:
 <style>{style}</style>
 <header><p class="brand">Hafiza <span lang="ar">حافظة</span></p>
 <h1>What the cache would have saved</h1>
-<p class="muted">{report.requests:,} requests from <bdi>{escape(source)}</bdi>, replayed with no model.</p>
-</header>
+<p class="muted">A replay of {report.requests:,} requests from <bdi>{escape(source)}</bdi>.</p>
+{why}</header>
 <main>{"".join(sections)}<section><h2>How to read this</h2><ul>{notes}</ul></section></main>
 </html>
 """
@@ -35,10 +38,16 @@ def page(report: Report, source: str) -> str:
 def _cards(report: Report) -> str:
     ours, theirs = report.hafiza, report.fixed_threshold
     cards = [
-        ("Model calls saved", percent(ours.hits / report.requests), f"{ours.hits:,} of {report.requests:,}"),
+        (
+            "Model calls saved",
+            percent(ours.calls / report.requests),
+            f"{ours.calls:,} of {report.requests:,}",
+        ),
         ("Tokens saved", f"{ours.tokens:,}", f"of {report.tokens:,}"),
         (report.wrong_name, f"{ours.wrong:,}", f"against {theirs.wrong:,} with a fixed threshold"),
     ]
+    if report.money is not None:
+        cards.insert(2, ("Money saved, net", amount(ours.money or 0), f"of {amount(report.money)}"))
     shown = (
         f'<section>{name}<b>{value}</b><span class="muted">{detail}</span></section>'
         for name, value, detail in cards
@@ -64,26 +73,27 @@ def _charts(report: Report) -> str:
     drawn = {title: line_chart(title, [f"{count:,}" for count in report.checkpoints], rates, percent)}
     if report.near_misses:
         title = "Why a similar question was refused"
-        drawn[title] = bar_chart(title, dict(list(report.near_misses.items())[:_RULES_CHARTED]), series=2)
+        drawn[title] = bar_chart(
+            title,
+            {rule_label(rule): count for rule, count in [*report.near_misses.items()][:_RULES_CHARTED]},
+            series=2,
+        )
     shown = (f"<section><h2>{title}</h2>{chart}</section>" for title, chart in drawn.items())
     return f'<div class="grid">{"".join(shown)}</div>'
 
 
 def _examples(title: str, examples: list[Example]) -> str:
-    rows = "".join(
-        f'<tr><td dir="auto">{_quoted(one.asked)}</td><td dir="auto">{_quoted(one.stored)}</td>'
-        f'<td class="number">{one.similarity:.2f}</td>'
-        f'<td class="muted" dir="{"ltr" if one.reason else "auto"}">'
-        f"{_quoted(one.reason or one.answer)}</td></tr>"
-        for one in examples
-    )
-    return (
-        f'<section><h2>{title}</h2><table class="examples"><thead><tr><th>Asked</th><th>Stored</th>'
-        f'<th class="number">Similarity</th>'
-        f"<th>{'Reason' if examples[0].reason else 'Answer served'}</th></tr>"
-        f"</thead><tbody>{rows}</tbody></table></section>"
-    )
+    return f"<section><h2>{title}</h2>{''.join(map(_example, examples))}</section>"
 
 
-def _quoted(text: str) -> str:
-    return escape(text if len(text) <= _QUOTED_CHARACTERS else text[: _QUOTED_CHARACTERS - 1] + "…")
+def _example(one: Example) -> str:
+    why = bidi.isolated(one.reason[: 2 * _QUOTED_CHARACTERS])
+    cells = {
+        "Asked": bidi.prose(one.asked, _QUOTED_CHARACTERS),
+        "Stored": bidi.prose(one.stored, _QUOTED_CHARACTERS),
+        "Similarity": f"{one.similarity:.2f}",
+        rule_label(one.rule) if one.rule else "Reason" if why else "Answer served": why
+        or bidi.prose(one.answer, _QUOTED_CHARACTERS),
+    }
+    shown = (f"<div><dt>{escape(name)}</dt><dd>{cell}</dd></div>" for name, cell in cells.items())
+    return f'<dl class="example">{"".join(shown)}</dl>'

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from hafiza.charts import percent
 
+_SCOPES_DESCRIBED = 3
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -13,6 +15,8 @@ class Example:
     reason: str
     answer: str
     """The stored one."""
+    rule: str | None = None
+    """The one that refused."""
 
 
 @dataclass(slots=True)
@@ -22,9 +26,21 @@ class Savings:
     tokens: int = 0
     wrong: int = 0
     """Hits with another label than their request or, in a log without labels, an unlike answer."""
+    unchecked: int = 0
+    """Hits that lack a label, in a log that has some."""
+    judge_calls: int = 0
+    background_calls: int = 0
+    held_back: int = 0
+    """Hits that went to the model instead, as an audit or a check."""
+    money: float | None = None
+    """Less what judge and background calls cost. None without prices."""
     hit_rates: list[float] = field(default_factory=list)
     """The share of requests served so far, less wrong hits, at each of the report's `checkpoints`."""
     wrong_examples: list[Example] = field(default_factory=list)
+
+    @property
+    def calls(self) -> int:
+        return self.hits - self.judge_calls - self.background_calls
 
 
 @dataclass(slots=True)
@@ -35,7 +51,17 @@ class Report:
     requests: int = 0
     tokens: int = 0
     follow_ups: int = 0
+    money: float | None = None
+    """What the log's calls cost. None without prices."""
+    unpriced: list[str] = field(default_factory=list)
     users: int = 0
+    sessions: int = 0
+    """The users, and the sessions without one, that were kept apart."""
+    asked_by_others: int = 0
+    """Their misses that were close to a question of someone else's."""
+    approved_hits: int = 0
+    differed: dict[str, int] = field(default_factory=dict)
+    learning: list[str] = field(default_factory=list)
     labelled: bool = True
     hafiza: Savings = field(default_factory=Savings)
     fixed_threshold: Savings = field(default_factory=Savings)
@@ -54,14 +80,38 @@ class Report:
 
     def rows(self) -> list[tuple[str, ...]]:
         """The comparison: a name, then a figure for each cache."""
-        both = self.hafiza, self.fixed_threshold
-        return [
-            ("Model calls saved", *(_of(one.hits, self.requests) for one in both)),
+        ours, _ = both = self.hafiza, self.fixed_threshold
+        rows = [
+            ("Model calls saved", *(_of(one.calls, self.requests) for one in both)),
             ("Exact hits", *(f"{one.exact_hits:,}" for one in both)),
             ("Hits on a rewording", *(f"{one.hits - one.exact_hits:,}" for one in both)),
-            ("Tokens saved", *(_of(one.tokens, self.tokens) for one in both)),
-            (self.wrong_name, *(_of(one.wrong, one.hits) for one in both)),
         ]
+        only_ours = {
+            "Hits on approved answers": self.approved_hits,
+            "Judge calls spent": ours.judge_calls,
+            "Background calls spent": ours.background_calls,
+            "Audits and checks": ours.held_back,
+        }
+        rows += [(name, f"{count:,}", "0") for name, count in only_ours.items() if count]
+        rows.append(("Tokens saved", *(_of(one.tokens, self.tokens) for one in both)))
+        if self.money is not None:
+            rows.append(("Money saved, net", *(amount(one.money or 0) for one in both)))
+        return [*rows, (self.wrong_name, *(_of(one.wrong, one.hits - one.unchecked) for one in both))]
+
+    def why_little(self) -> str | None:
+        """If sharing could more than double the hits."""
+        if self.asked_by_others <= self.hafiza.hits:
+            return None
+        return (
+            f"Little is saved because {self._askers} share no answers: {self.asked_by_others:,} of the"
+            " misses were close to a question that another had asked. If they may share, as at a help desk,"
+            " replay with --shared."
+        )
+
+    @property
+    def _askers(self) -> str:
+        counts = {"user": self.users, "session": self.sessions}
+        return "the " + " and ".join(f"{n:,} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
 
     def examples(self) -> list[tuple[str, list[Example]]]:
         wrong = self.wrong_name
@@ -80,14 +130,31 @@ class Report:
             else "A hit is doubtful when its answer shares little with the logged one, or has other"
             " numbers. That is only a hint: a label column gives a true count."
         ]
+        if unchecked := self.hafiza.unchecked:
+            notes.append(
+                f"{unchecked:,} of Hafiza's hits lack a label, and count as neither right nor wrong."
+            )
         if self.follow_ups:
             notes.append(
-                f"{self.follow_ups:,} of the questions follow earlier turns, and are reused only after the"
-                " same turns. --standalone treats each as a fresh question."
+                f"{self.follow_ups:,} of the questions follow earlier turns. Hafiza serves those that stand"
+                " alone, on evidence; the threshold, only after the same turns. --standalone drops the turns."
             )
-        if self.users > 1:
+        if self.hafiza.background_calls:
             notes.append(
-                f"The {self.users:,} users share no answers. With --shared they do, as at a help desk."
+                "A background call asks for an answer without personal context. The logged answer stood in"
+                " for it, so a real model may give fewer hits."
+            )
+        if self.users + self.sessions > 1 and not self.why_little():
+            notes.append(
+                f"No answer is shared among {self._askers}. With --shared they are, as at a help desk."
+            )
+        if self.differed:
+            parts = ", ".join(f"{part} ({count:,})" for part, count in self.differed.items())
+            notes.append(f"Where a repeated question missed, what differed was: {parts}.")
+        notes += self.learning[:_SCOPES_DESCRIBED]
+        if self.unpriced:
+            notes.append(
+                f"The money leaves out the models that have no price: {', '.join(self.unpriced[:10])}."
             )
         notes.append(
             f"Answers expired after {self.ttl / 3600:g} hours of the log's time; --cache-ttl sets that."
@@ -95,6 +162,10 @@ class Report:
             else "The log does not give a time for every message, so nothing expired."
         )
         return notes
+
+
+def amount(money: float) -> str:
+    return f"{money:,.{2 if abs(money) >= 1 else 4}f}"
 
 
 def _of(part: int, whole: int) -> str:

@@ -74,7 +74,7 @@ def exported_line(value: dict[str, Any]) -> SessionLine | DocumentLine | UserLin
     """Raises `InvalidInput`."""
     if isinstance(version := value["hafiza"], int) and version > FORMAT:
         raise InvalidInput(f"this export has format {version}, newer than {FORMAT}: upgrade Hafiza")
-    shape = DocumentLine if "document" in value else UserLine if "forgotten" in value else SessionLine
+    shape: Any = DocumentLine if "document" in value else UserLine if "forgotten" in value else SessionLine
     try:
         line: SessionLine | DocumentLine | UserLine = msgspec.convert(value, shape)
     except msgspec.ValidationError as error:

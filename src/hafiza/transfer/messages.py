@@ -31,7 +31,10 @@ def openai_message(value: object, *, loose: bool) -> tuple[object, Message]:
         outside = {fields.get(name) for name in (ENVELOPE if loose else ("time", "hour"))}
         if loose and isinstance(value.get("id"), int):  # a row's number
             outside.add("id")
-        renamed = {fields.get("role", "type"): "role", fields.get("content", "content"): "content"}
+        renamed: dict[Any, str] = {
+            fields.get("role", "type"): "role",
+            fields.get("content", "content"): "content",
+        }
         message = {renamed.get(key, key): item for key, item in value.items() if key not in outside}
         message["role"] = role_of(message.get("role"))
     return written_time(value, fields), with_model(message, value, fields) if loose else message

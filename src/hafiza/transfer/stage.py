@@ -121,6 +121,12 @@ class StagedSource:
         )
         return (StagedMessage(self.chats[number], *rest) for number, *rest in rows)
 
+    def first_time(self) -> float | None:
+        return self._database.execute(f"SELECT min({self.order}) FROM messages").fetchone()[0] or None
+
+    def has_labels(self) -> bool:
+        return bool(self._database.execute("SELECT count(label) FROM messages").fetchone()[0])
+
     def derived(self, chat: Chat) -> Derived:
         """Of all the session's lines."""
         whole = Derived()
