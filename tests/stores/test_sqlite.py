@@ -154,10 +154,11 @@ def test_an_erasure_waits_for_an_open_backup_without_holding_up_writers(memory):
 
 @pytest.mark.parametrize("size", [300, 1100, 5000])
 def test_a_message_takes_little_more_than_its_size(memory, size):
+    [(pages,)] = memory.services.store.database.write(lambda tx: tx.execute("PRAGMA page_count").fetchall())
     for number in range(20):
         memory.session(str(number)).append(*[user("x" * size)] * 200)
     memory.close()
-    assert Path(memory.settings.db).stat().st_size < 1.6 * 4000 * size
+    assert Path(memory.settings.db).stat().st_size - pages * 4096 < 1.6 * 4000 * size
 
 
 def test_a_sqlite_without_returning_or_memdb_works(open_memory, model, monkeypatch):

@@ -32,9 +32,6 @@ class Store(Protocol):
     def facts(self) -> FactStore: ...
 
     @property
-    def is_sql(self) -> bool: ...
-
-    @property
     def keeps_cache(self) -> bool:
         """If not, `cache` raises `Unsupported`."""
 

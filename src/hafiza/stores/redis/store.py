@@ -13,7 +13,7 @@ from hafiza.stores.redis.sessions import RedisSessions
 
 
 class RedisStore:
-    is_sql = keeps_cache = keeps_documents = False
+    keeps_cache = keeps_documents = False
 
     responses = None
 

@@ -90,7 +90,7 @@ class Database(Protocol):
     def index_vectors(self, kind: IndexKind, widths: Callable[[], Collection[int]]) -> None:
         """Leave the cache with that kind of vector index, for vectors of these dimensions, and no other."""
 
-    def scrub(self) -> None:
+    def scrub(self, tenant: str) -> None:
         """After an erasure, leave no deleted text in files that Hafiza itself keeps."""
 
     def close(self) -> None: ...

@@ -38,4 +38,4 @@ def erase(database: Database, tenant: str, user: str | None) -> None:
             database.write(partial(remove_some, table, ids[end - most : end]), slow=True)
             time.sleep(min((time.monotonic() - start) / 2, 0.2))  # SQLite's lock has no queue
     database.write(remove_the_rest, slow=True)
-    database.scrub()
+    database.scrub(tenant)

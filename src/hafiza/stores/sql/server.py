@@ -119,7 +119,7 @@ class Server(VectorServer):
         self._index_vectors(kind, () if kind == "none" else widths())
         self.ranking.forget_indexes()
 
-    def scrub(self) -> None:
+    def scrub(self, tenant: str) -> None:
         """The server's files and backups are its operator's."""
 
     def close(self) -> None:

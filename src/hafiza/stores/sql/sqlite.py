@@ -19,6 +19,7 @@ from sqlalchemy.dialects import sqlite
 from hafiza.errors import SettingsError, StoreError, Unsupported
 from hafiza.stores.sql.database import Compiled, Neighbours, T, Transaction
 from hafiza.stores.sql.tables.ledger import ledger
+from hafiza.stores.vectors_files import IndexFiles
 
 _BUSY_SECONDS, _MOMENT = 60.0, 0.05
 _OLDEST = (3, 34)  # that of RHEL 9
@@ -114,7 +115,7 @@ class Sqlite:
     def neighbours(self) -> Neighbours:
         from hafiza.stores.sql.sqlite_neighbours import IndexedNeighbours
 
-        return IndexedNeighbours(self)
+        return IndexedNeighbours(self, IndexFiles(self._path) if isinstance(self._path, Path) else None)
 
     def index_vectors(self, kind: str, widths: object) -> None:
         if kind != "none":
@@ -122,7 +123,7 @@ class Sqlite:
                 f"an {kind} index is for PostgreSQL or Oracle: beside SQLite, Hafiza keeps its own"
             )
 
-    def scrub(self) -> None:
+    def scrub(self, tenant: str) -> None:
         from hafiza.stores.sql.sqlite_scrub import Step, scrub
 
         def attempt(step: Step) -> bool:
@@ -140,6 +141,7 @@ class Sqlite:
 
         if isinstance(self._path, Path):
             try:
+                IndexFiles(self._path).erase(tenant)
                 scrub(self._path, attempt, _BUSY_SECONDS)
             except OSError as error:
                 raise StoreError(f"the rows are deleted, but may be left in {self._path}: {error}") from error

@@ -27,7 +27,7 @@ _PURGED_AT_ONCE = 500
 
 
 class SqlStore:
-    is_sql = keeps_cache = keeps_documents = True
+    keeps_cache = keeps_documents = True
 
     def __init__(self, database: Database) -> None:
         try:
