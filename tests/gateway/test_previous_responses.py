@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hafiza.gateway import response_writer
 from tests.fakes import user
 from tests.gateway.running import events, outcome, until
 from tests.upstream import Reply, tool_call
@@ -51,6 +52,15 @@ def test_a_conversation_goes_on_after_a_hit_and_can_branch(open_gateway, upstrea
     assert "instructions" not in upstream.prompts[-1]
 
 
+def test_another_worker_finds_the_item_of_a_hit(open_gateway, upstream):
+    one, other = open_gateway(), open_gateway()
+    upstream.script("Use the link.")
+    hit = [ask(one, QUESTION) for _ in range(2)][-1]
+    item = {"type": "item_reference", "id": hit.json()["output"][0]["id"]}
+    assert outcome(hit) == "exact" and id_of(ask(other, [user(QUESTION), item, user("Why?")]))
+    assert said(upstream.prompts[-1]) == [QUESTION, "Use the link.", "Why?"]
+
+
 def test_a_long_chain_comes_back_whole_and_outlives_its_first_response(gateway, upstream, monkeypatch):
     last, now = None, time.time()
     for number in range(80):
@@ -61,7 +71,8 @@ def test_a_long_chain_comes_back_whole_and_outlives_its_first_response(gateway, 
     assert ask(gateway, "More", last).status_code == 404
 
 
-def test_only_a_key_that_may_reach_a_response_continues_reads_or_deletes_it(gateway, upstream):
+def test_only_a_key_that_may_reach_a_response_continues_reads_or_deletes_it(gateway, upstream, monkeypatch):
+    monkeypatch.setattr(response_writer, "_PATIENCE_SECONDS", 0)
     create = gateway.memory.keys.create
     own = create(user="sara", security="hr")
     response = ask(gateway, "My pin is 1234.", key=own)

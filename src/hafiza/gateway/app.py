@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp
 
-from hafiza.aio import AsyncMemory, in_thread
+from hafiza.aio import AsyncMemory, blocking
 from hafiza.console import console_app
+from hafiza.core.threads import in_thread
 from hafiza.errors import HafizaError
 from hafiza.gateway.auth import AuthMiddleware
 from hafiza.gateway.http import Exchange, Refusal, log, refusal_for
@@ -44,7 +45,7 @@ def create_app(
 
     Shutting it down gives the memory's background work a few seconds, and leaves the memory open.
     """
-    shared = memory.sync if isinstance(memory, AsyncMemory) else memory
+    shared = blocking(memory)
     settings = shared.settings
     endpoint = Endpoint(upstream or settings.base_url, api_key or settings.api_key, settings.timeout)
     relay = Relay(shared, Upstream(endpoint))

@@ -10,9 +10,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from hafiza import errors
 from hafiza.access.keyed.failures import explained
-from hafiza.aio import in_thread
 from hafiza.core.json import check_json, loads
 from hafiza.core.limits import MAX_NESTING
+from hafiza.core.threads import in_thread
 from hafiza.protocols.anthropic import ANTHROPIC_MESSAGES
 from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
 from hafiza.protocols.codec import Codec

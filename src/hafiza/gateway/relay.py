@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from hafiza.access.keyed import KeyedMemory
 from hafiza.core.messages import encode
+from hafiza.core.threads import in_thread
 from hafiza.errors import InvalidInput, ModelError
 from hafiza.gateway.calls import SharedCalls, UpstreamCall
 from hafiza.gateway.http import JSON, Exchange, Header, Refusal, json_object
@@ -65,6 +66,7 @@ class Relay:
             await _Listener(self, exchange, turn).run(arrived)
 
     async def close(self) -> None:
+        await in_thread(self.responses.close)
         self.threads.close()
         await self.upstream.close()
 

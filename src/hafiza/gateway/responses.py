@@ -16,6 +16,7 @@ from hafiza.core.limits import MAX_COUNT
 from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, NotFound, Unsupported
 from hafiza.gateway.request import ChatRequest
+from hafiza.gateway.response_writer import ResponseWriter
 from hafiza.memory import Memory
 from hafiza.protocols.codec import without
 from hafiza.protocols.completion import Completion
@@ -23,8 +24,9 @@ from hafiza.protocols.events import Object
 from hafiza.protocols.items import Item, as_items, items_of
 from hafiza.protocols.parts import calls_of
 from hafiza.protocols.reasoning import answer_text
-from hafiza.protocols.responses import RESPONSES, for_upstream, input_items
+from hafiza.protocols.responses import RESPONSES, for_upstream, input_items, response_of
 from hafiza.sessions.caller import Caller
+from hafiza.stores.protocols.responses import ResponseRow
 
 # As long as OpenAI keeps its own.
 _LIFE_SECONDS = 30 * 86400
@@ -32,7 +34,7 @@ _EARLIER_IDS = 64
 _RECENT_MESSAGES = 32
 
 
-class _Record(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Record(msgspec.Struct, frozen=True):
     user: str | None
     security: str | None
     claimed: bool
@@ -51,23 +53,28 @@ class _Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class StoredResponses:
     def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+        self.memory = memory
+        self.store = ResponseWriter(memory.responses) if memory.responses else None
+
+    def close(self) -> None:
+        if self.store:
+            self.store.close()
 
     def open(self, memory: KeyedMemory, request: ChatRequest) -> "Chain":
         """Raises `NotFound` if the request names a response or an item that its key cannot reach."""
-        return Chain(self._memory, memory, request)
+        return Chain(self, memory, request)
 
     def get(self, caller: Caller, id: str) -> Object:
-        reader = _Reader(self._memory, caller)
+        reader = _Reader(self, caller)
         (record,) = reader.records([id])
         response = RESPONSES.response(Completion({"role": "assistant"}), {"model": record.model}, id)
         output = record.output or RESPONSES.with_message(response, reader.turn(record)[0][-1])["output"]
         return without(response, "usage") | {"output": output}
 
     def delete(self, caller: Caller, id: str) -> Object:
-        (record,) = _Reader(self._memory, caller).records([id])
+        (record,) = _Reader(self, caller).records([id])
         owner = replace(caller, user=record.user, claimed=record.claimed)
-        if store := self._memory.responses:
+        if store := self.store:
             store.remove(
                 caller.tenant, [_key(caller, id), *(_item_key(owner, item) for item in record.items)]
             )
@@ -77,8 +84,8 @@ class StoredResponses:
 class Chain:
     """One request's place among responses. `request` has all that it named written out."""
 
-    def __init__(self, memory: Memory, keyed: KeyedMemory, request: ChatRequest) -> None:
-        self._store = store = memory.responses
+    def __init__(self, responses: StoredResponses, keyed: KeyedMemory, request: ChatRequest) -> None:
+        self._store = store = responses.store
         self.previous = previous = request.body.get("previous_response_id") or None
         if not isinstance(previous, str | None):
             raise InvalidInput("previous_response_id must be a string")
@@ -87,15 +94,15 @@ class Chain:
         self._last: _Record | None = None
         self._history: list[Item] = []
         if previous and (store or request.session is None):
-            request = self._continued(memory, keyed, request, previous)
+            request = self._continued(responses, keyed, request, previous)
         given = input_items(request.body)
-        self._input = _Reader(memory, request.caller).written_out(given)
+        self._input = _Reader(responses, request.caller).written_out(given)
         items = for_upstream([*self._history, *self._input])
         if previous or items != given:
             request = replace(request, body=without(request.body, "previous_response_id") | {"input": items})
         self.request = request
 
-    def add(self, id: str, response: Object, message: Message, session: str | None) -> None:
+    def add(self, id: str, response: Object, message: Message, session: str | None, *, soon: bool) -> None:
         if not (self._store and self.is_kept):
             return
         caller, output, last = self.request.caller, response["output"], self._last
@@ -114,15 +121,16 @@ class Chain:
         else:
             # A long conversation outlives its first responses, so now and then one takes all of it along.
             record = msgspec.structs.replace(record, input=[*self._history, *self._input], output=output)
-        records = {_item_key(caller, item): dumps(id) for item in record.items}
-        records[_key(caller, id)] = dumps(msgspec.structs.asdict(record))
-        self._store.add(caller.tenant, caller.user, records, expires=expires, begun=self._begun)
+        bodies = {_item_key(caller, item): dumps(id) for item in record.items if response_of(item) != id}
+        bodies[_key(caller, id)] = dumps(msgspec.structs.asdict(record))
+        rows = [ResponseRow(key, caller.user, body, expires, self._begun) for key, body in bodies.items()]
+        (self._store.add_soon if soon else self._store.add)(caller.tenant, rows)
 
     def _continued(
-        self, memory: Memory, keyed: KeyedMemory, request: ChatRequest, previous: str
+        self, responses: StoredResponses, keyed: KeyedMemory, request: ChatRequest, previous: str
     ) -> ChatRequest:
         """The request as a turn of the same user and session."""
-        reader = _Reader(memory, request.caller)
+        reader = _Reader(responses, request.caller)
         records = reader.records([previous])
         last = self._last = records[0]
         caller = replace(request.caller, user=last.user, claimed=keyed.caller(last.user).claimed)
@@ -142,8 +150,8 @@ class Chain:
 class _Reader:
     """Reads what one caller may reach. Anything else is not found, so that an id tells nothing."""
 
-    def __init__(self, memory: Memory, caller: Caller) -> None:
-        self._memory, self._caller = memory, caller
+    def __init__(self, responses: StoredResponses, caller: Caller) -> None:
+        self._memory, self._store, self._caller = responses.memory, responses.store, caller
         self._logs: dict[tuple[str, int], tuple[list[Message], dict[str, int]]] = {}
 
     def records(self, ids: list[str]) -> list[_Record]:
@@ -168,12 +176,15 @@ class _Reader:
         ids = [str(item.get("id")) for item in items if _is_reference(item)]
         if not ids:
             return items
-        owners = self._find({id: _item_key(self._caller, id) for id in ids}, "item")
+        owners = {id: response for id in ids if (response := response_of(id))}
+        owners |= self._find({id: _item_key(self._caller, id) for id in ids if id not in owners}, "item")
         responses = list(dict.fromkeys(owners.values()))
         records = dict(zip(responses, self.records(responses), strict=True))
 
         def named(id: str) -> list[Item]:
             record = records[owners[id]]
+            if id not in record.items:
+                raise _not_found("item", id)
             kind, place = record.items[id]
             output = record.output or as_items(self.turn(record)[0][-1])
             return [item for item in output if item.get("type", "message") == kind][place : place + 1]
@@ -192,7 +203,7 @@ class _Reader:
         )
 
     def _find(self, keys: dict[str, str], what: str) -> Object:
-        if (store := self._memory.responses) is None:
+        if (store := self._store) is None:
             raise Unsupported(f"Redis alone keeps no earlier {what}: use X-Hafiza-Session, or a SQL database")
         found = store.find(self._caller.tenant, list(keys.values()))
         for id, key in keys.items():

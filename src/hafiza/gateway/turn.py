@@ -82,7 +82,7 @@ class RelayedTurn:
             answer = replace(answer, finish_reason="length")
         message = sendable(self._memory.commit(self.turn, answer, keep=keep, tools_ran=False).message)
         if message != sendable(before):
-            response = self.request.codec.with_message(response, message)
+            response = self.request.codec.with_message(response | self.stamp(shared=False), message)
         self._remember(response, message)
         return response
 
@@ -173,7 +173,7 @@ class RelayedTurn:
 
     def _remember(self, response: Object, message: Message) -> None:
         if self._chain:
-            self._chain.add(self.id, response, message, self.request.session)
+            self._chain.add(self.id, response, message, self.request.session, soon=self.ready is not None)
 
 
 def _is_task(messages: list[Message]) -> bool:

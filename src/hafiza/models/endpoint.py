@@ -237,7 +237,7 @@ class Endpoint:
                 raise EndpointError(text, error.kind, error.status) from None
             if isinstance(error, httpx.TransportError):
                 raise EndpointError(text, "timeout" if silent else "connection") from None
-            raise ModelError(text) from None
+            raise EndpointError(text, "reply") from None
 
 
 async def _keep_client(options: dict[str, Any]) -> AsyncGenerator[httpx.AsyncClient, None]:

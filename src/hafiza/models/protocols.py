@@ -10,12 +10,12 @@ __all__ = ["ChatModel", "Completion", "EndpointError", "Usage"]
 
 
 class EndpointError(ModelError):
-    """A call to an endpoint timed out, lost its connection, or was answered with the HTTP `status`."""
+    """A call to an endpoint timed out, lost its connection, or got an HTTP `status` or an unusable reply."""
 
     def __init__(
         self,
         message: str,
-        kind: Literal["timeout", "connection", "status"] = "status",
+        kind: Literal["timeout", "connection", "status", "reply"] = "status",
         status: int | None = None,
     ) -> None:
         super().__init__(message)

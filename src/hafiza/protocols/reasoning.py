@@ -40,7 +40,8 @@ def as_sent(message: Message, *, current: bool) -> Message | None:
     content = sent.get("content")
     if (content.strip() if isinstance(content, str) else content) or sent.get("audio"):
         return sent
-    return {**sent, "content": sent["refusal"]} if sent.get("refusal") else None
+    refusal = sent.get("refusal")
+    return {**sent, "content": refusal} if refusal and isinstance(refusal, str) else None
 
 
 def after_refusal(messages: Sequence[Message], status: int, error: str) -> list[Message] | None:

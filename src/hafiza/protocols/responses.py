@@ -1,6 +1,6 @@
 """OpenAI's Responses API."""
 
-import secrets
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -50,6 +50,7 @@ _NO_USAGE = {
     "total_tokens": 0,
 }
 _ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc"}
+_OWN_ITEM_ID = re.compile(rf"[a-z]+{OWN_ID}([0-9a-f]{{32}})_\d+")
 _LAST = ("response.completed", "response.incomplete")
 
 
@@ -118,11 +119,13 @@ class Responses(Codec):
             "error": None,
             "incomplete_details": None,
             "usage": _NO_USAGE,
-            "output": [_output_item(without(item, "id")) for item in as_items(answer.message)],
+            "output": _output([without(item, "id") for item in as_items(answer.message)], id),
         }
 
     def with_message(self, response: Object, message: Message) -> Object:
-        return without(response, "output_text") | {"output": list(map(_output_item, as_items(message)))}
+        return without(response, "output_text") | {
+            "output": _output(as_items(message), str(response.get("id")))
+        }
 
     def events(self, response: Object, asked: Object) -> Iterator[Object]:
         begun: Object = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
@@ -160,6 +163,12 @@ def for_upstream(items: Sequence[Item]) -> list[Item]:
     return known
 
 
+def response_of(item_id: str) -> str | None:
+    """The response that a stored answer's item was given in, which its id spells out."""
+    match = _OWN_ITEM_ID.fullmatch(item_id)
+    return match and Responses.id_prefix + match[1]
+
+
 def _chat_tool(tool: Object) -> Object:
     return {"type": "function", "function": without(tool, "type")} if tool.get("type") == "function" else tool
 
@@ -171,12 +180,14 @@ def _typed(item: Item) -> Item:
     return {**item, "type": "message", "content": [{"type": "output_text", "text": item["content"]}]}
 
 
-def _output_item(item: Item) -> Item:
-    item = _typed(item)
-    if is_message(item):
-        item = {**item, "content": [{"annotations": [], **part} for part in item["content"]]}
-    id = f"{_ID_PREFIXES.get(item['type'], 'item')}{OWN_ID}{secrets.token_hex(12)}"
-    return {"id": id, **({} if item["type"] == "reasoning" else {"status": "completed"}), **item}
+def _output(items: list[Item], response: str) -> list[Item]:
+    output, own = [], response.removeprefix(Responses.id_prefix)
+    for place, item in enumerate(map(_typed, items)):
+        if is_message(item):
+            item = {**item, "content": [{"annotations": [], **part} for part in item["content"]]}
+        id = f"{_ID_PREFIXES.get(item['type'], 'item')}{OWN_ID}{own}_{place}"
+        output.append({"id": id, **({} if item["type"] == "reasoning" else {"status": "completed"}), **item})
+    return output
 
 
 def _item_events(item: Item) -> Iterator[tuple[str, Object]]:

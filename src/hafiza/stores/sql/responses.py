@@ -1,11 +1,12 @@
 """Stored responses in SQL."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import bindparam, delete, insert, select
 
 from hafiza.stores.protocols.cache import labels
+from hafiza.stores.protocols.responses import ResponseRow
 from hafiza.stores.sql.database import Database, Transaction, one_of
 from hafiza.stores.sql.tables.responses import responses
 from hafiza.stores.sql.withdrawals import epoch_of, lock_tenant, withdrawn_since
@@ -29,17 +30,20 @@ class SqlResponses:
     def begin(self, tenant: str) -> int:
         return epoch_of(self._database, tenant)
 
-    def add(
-        self, tenant: str, user: str | None, records: Mapping[str, bytes], *, expires: float, begun: int
-    ) -> None:
-        shared = {"tenant": tenant, "user_id": user, "expires": expires}
-
+    def add(self, tenant: str, rows: Sequence[ResponseRow]) -> None:
         def work(tx: Transaction) -> None:
             _, epoch = lock_tenant(tx, tenant)
-            erased = epoch != begun and withdrawn_since(tx, tenant, begun, epoch, erasures_only=True)
-            if not (erased and erased(begun, labels(user=user))):
-                tx.many(_REMOVE, [{"in_tenant": tenant, "record": key} for key in records])
-                tx.many(_ADD, [{"id": key, "body": body, **shared} for key, body in records.items()])
+            kept, oldest = rows, min(row.begun for row in rows)
+            if oldest != epoch:
+                erased = withdrawn_since(tx, tenant, oldest, epoch, erasures_only=True)
+                kept = [row for row in rows if not erased(row.begun, labels(user=row.user))]
+            if kept:
+                tx.many(_REMOVE, [{"in_tenant": tenant, "record": row.key} for row in kept])
+                values = [
+                    {"id": key, "tenant": tenant, "user_id": user, "body": body, "expires": expires}
+                    for key, user, body, expires, _ in kept
+                ]
+                tx.many(_ADD, values)
 
         self._database.write(work)
         if time.monotonic() >= self._next_purge:
