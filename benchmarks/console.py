@@ -20,11 +20,14 @@ from tests.upstream import Upstream
 PAGES = {
     "Overview, 24 hours": "",
     "Overview, 30 days": "?period=month",
+    "Users, searched": "users?q=user+7",
     "Sessions": "sessions",
+    "Sessions, searched in vain": "sessions?q=nowhere",
     "A long session": "session?id=long",
     "Hits and near-misses": "cache",
-    "The same, searched": "cache?q=رحلة+7",
+    "Hits and near-misses, searched": "cache?q=رحلة+7",
     "Stored answers": "cache/entries",
+    "Stored answers, searched": "cache/entries?value=رحلة+7",
     "Documents": "documents",
     "A long document": "document?name=long",
     "Playground": "playground",
@@ -38,7 +41,7 @@ def fill(memory, scale):
     scope, chance, now = hafiza.Scope(tenant="default", model="m"), random.Random(0), time.time()
     questions = [QUESTIONS[number % 3].format(number) for number in range(200 * scale)]
     for number, question in enumerate(questions):
-        memory.session(f"s{number}").append(fakes.user(question), fakes.assistant(ANSWER))
+        memory.session(f"s{number}", user=f"user {number}").append(fakes.user(question), fakes.assistant(ANSWER))
         memory.cache.store(question, ANSWER, scope, cache="exact")
     memory.session("long").append(*[fakes.user(questions[1]), fakes.assistant(ANSWER)] * 500 * scale)
     for number in range(500 * scale):

@@ -5,10 +5,13 @@ import socket
 
 import pytest
 
+from hafiza import ModelError
+from hafiza.gateway.relay import ROUTES
 from tests.fakes import user
 from tests.gateway.running import outcome, until
+from tests.upstream import Reply
 
-QUESTION = "What is my balance?"
+QUESTION = "What is the transfer fee?"
 
 
 def operations(gateway):
@@ -21,14 +24,14 @@ def operations(gateway):
     ]
 
 
-def test_every_route_needs_a_key_and_a_chat_key_opens_only_chat_and_models(gateway, upstream):
+def test_every_route_needs_a_key_and_a_chat_key_opens_only_what_is_relayed(gateway, upstream):
     routes = operations(gateway)
     assert len(routes) > 20
     assert {gateway.http.request(*route).status_code for route in routes} == {401}
     assert {gateway.call("hfz_wrong", *route).status_code for route in routes} == {401}
     assert upstream.requests == []
-    opened = {route[1] for route in routes if gateway.call(None, *route, {}).status_code != 403}
-    assert opened == {"/v1/chat/completions", "/v1/models", "/v1/models/x"}
+    opened = {route[1] for route in routes if gateway.call(None, *route, {"text": "a"}).status_code != 403}
+    assert opened == {*ROUTES, "/v1/responses/x", "/v1/models", "/v1/models/x"}
 
 
 def test_a_revoked_key_stops_at_once(gateway, open_memory):
@@ -52,6 +55,47 @@ def test_answers_stay_in_the_scope_of_their_key_whatever_a_request_claims(gatewa
     assert [outcome(gateway.chat(QUESTION, **who)) for who in ({}, {"user": "omid"})] == ["miss", "miss"]
     assert outcome(gateway.chat(QUESTION, key=keys[1], user="omid")) == "exact"
     assert gateway.chat(QUESTION, headers={"X-Hafiza-Domain": "legal"}).status_code == 403
+
+
+@pytest.mark.parametrize("header", ["x-api-key", "api-key"])
+def test_a_key_may_come_in_the_header_of_another_providers_client(gateway, header):
+    def status(key):
+        return gateway.http.get(
+            "/v1/models", headers={header: key, "Authorization": "Bearer sk-theirs"}
+        ).status_code
+
+    assert [status(gateway.key), status(gateway.key[:-1])] == [200, 401]
+
+
+def test_an_app_key_remembers_the_users_that_it_names_and_cannot_erase_them(open_gateway, upstream):
+    gateway = open_gateway(recall="user")
+    app = gateway.memory.keys.create(role="app")
+    gateway.chat("I am allergic to peanuts.", key=app, session="first", user="sara")
+    gateway.memory.drain()
+    for key, name, is_remembered, header in [
+        (app, "sara", True, None),
+        (app, "omid", False, None),
+        (None, "sara", False, "withheld"),
+    ]:
+        response = gateway.chat("Suggest a snack.", key=key, session=f"{name}{header}", user=name)
+        assert ("peanuts" in json.dumps(upstream.chats[-1])) == is_remembered
+        assert response.headers.get("x-hafiza-recall") == header
+    assert gateway.call(app, "POST", "/v1/erase", {"user": "sara"}).status_code == 403
+    assert gateway.call(app, "DELETE", "/v1/sessions/first", user="sara").status_code == 403
+
+
+@pytest.mark.parametrize("vouching", [{"user": "sara"}, {"role": "app"}])
+def test_what_a_claim_wrote_never_reaches_the_real_user(open_gateway, upstream, store_settings, vouching):
+    gateway = open_gateway(**store_settings, recall="user")
+    key, question = gateway.memory.keys.create(**vouching), "Which bank takes the rent?"
+    upstream.script("Planted Bank does.", "Noted.")
+    gateway.chat(question, user="sara")
+    gateway.chat("I always pay the rent to Planted Bank.", session="planted", user="sara")
+    gateway.memory.drain()
+    for session in (None, "own"):
+        assert "Planted" not in gateway.chat(question, key=key, session=session, user="sara").text
+        assert "Planted" not in json.dumps(upstream.chats[-1])
+    assert gateway.call(key, "GET", "/v1/facts", user="sara").json() == []
 
 
 def test_erasing_a_user_covers_what_was_asked_in_their_name(gateway):
@@ -161,6 +205,17 @@ def test_readiness_follows_the_database_and_health_does_not(gateway):
     gateway.memory.services.store.close()
     assert [gateway.http.get(path).status_code for path in ("/health", "/ready")] == [200, 503]
     assert gateway.chat(QUESTION).status_code == 503
+
+
+def test_readiness_follows_the_embedder(open_gateway, upstream):
+    gateway = open_gateway(embedder="openai:mock", embedder_id=None, base_url=upstream.url)
+    until(lambda: gateway.http.get("/ready").status_code == 200)
+    upstream.script(*[Reply("down", status=500, headers={"Retry-After": "0"})] * 3)
+    with pytest.raises(ModelError):
+        gateway.memory.documents.add("faq", "Some text.")
+    refused = gateway.http.get("/ready")
+    assert refused.status_code == 503 and str(upstream.port) not in refused.text
+    until(lambda: gateway.http.get("/ready").status_code == 200)
 
 
 def test_a_session_keeps_its_scope_whoever_writes_to_it(open_gateway, store_settings):

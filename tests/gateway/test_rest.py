@@ -31,7 +31,7 @@ def test_a_session_is_appended_read_recalled_undone_and_deleted(client):
     context = call(
         "POST", f"{path}/context", {"question": "And?", "system": "Be brief.", "budget": 99}
     ).json()
-    assert context["messages"][1:] == [*messages, user("And?")] and context["tokens"] <= 99
+    assert context["messages"][1:] == [*messages[:2], user("Thanks\n\nAnd?")] and context["tokens"] <= 99
     assert messages[0] in call("POST", f"{path}/recall", {"question": "what was my budget?"}).json()
     assert call("GET", f"{path}/summaries").json() == []
     assert call("POST", f"{path}/undo").json() == messages[2:]
@@ -80,6 +80,19 @@ def test_documents_ground_the_turns_of_a_session_and_never_a_stateless_request(g
         gateway.chat("How many days do refunds take?", session=session)
     assert [text in json.dumps(chat) for chat in upstream.chats] == [True, False]
     assert [call("DELETE", "/v1/documents/a/faq.md").status_code for _ in "12"] == [204, 404]
+
+
+def test_a_replaced_document_keeps_its_scope_unless_it_is_widened_by_a_key_that_may(client):
+    def replaced(call, **fields):
+        call("PUT", "/v1/documents/pay", {"text": f"Version {fields}"} | fields).raise_for_status()
+        document = call("GET", "/v1/documents/pay").json()
+        return document["security"], document["domain"]
+
+    admin = client("admin")
+    assert replaced(admin, security="hr", domain="pay") == replaced(admin, security=None) == ("hr", "pay")
+    assert replaced(client(security="hr"), widen=True) == ("hr", None)
+    assert client()("PUT", "/v1/documents/pay", {"text": "Mine", "widen": True}).status_code == 403
+    assert replaced(admin, widen=True) == (None, None)
 
 
 def test_an_answer_is_stored_found_and_invalidated_and_a_stale_one_is_not_kept(client):

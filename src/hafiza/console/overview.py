@@ -42,5 +42,5 @@ def _trends(period: Period, since: int, active: dict[int, Stats]) -> list[Markup
     saved = [max(total, 0) for total in accumulate(one.tokens_avoided if one else 0 for one in steps)]
     return [
         Markup(charts.line_chart("Hit rate over time", labels, rates, charts.percent)),
-        Markup(charts.line_chart("Net tokens saved over time", labels, {"Running total": saved})),
+        Markup(charts.line_chart("Net tokens saved over time", labels, {"Tokens, running total": saved})),
     ]

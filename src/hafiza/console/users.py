@@ -18,7 +18,7 @@ def show(request: PageRequest) -> Response:
     """Any name has a page, since a user may have left nothing but cached answers."""
     name = checked_name("the user's name", request["name"])
     rows = request.rows(lambda limit, offset: listed(request, name, limit, offset))
-    return request.page("user", name=name, rows=rows, facts=request.memory.facts(name).list())
+    return request.page("user", name=name, rows=rows, facts=request.memory.facts(name).list(superseded=True))
 
 
 def forget(request: PageRequest) -> Response:

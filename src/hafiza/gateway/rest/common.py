@@ -9,9 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from hafiza.access.keyed import KeyedMemory
 from hafiza.core.limits import MAX_COUNT, MAX_NAME_CHARACTERS
 from hafiza.gateway.auth import KEYED_MEMORY
-from hafiza.memory import Memory
 from hafiza.protocols.events import encoded
-from hafiza.stores.protocols.keys import ApiKey, Role
+from hafiza.stores.protocols.keys import Role
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
@@ -36,23 +35,12 @@ class Failure(BaseModel):
     error: Fault
 
 
-async def _key(request: Request) -> ApiKey:
-    return (await _keyed(request)).key
-
-
 async def _keyed(request: Request) -> KeyedMemory:
     memory: KeyedMemory = request.scope[KEYED_MEMORY]
     return memory
 
 
-async def _memory(request: Request) -> Memory:
-    memory: Memory = request.app.state.memory
-    return memory
-
-
 Keyed = Annotated[KeyedMemory, Depends(_keyed)]
-Key = Annotated[ApiKey, Depends(_key)]
-Store = Annotated[Memory, Depends(_memory)]
 
 
 def router_for(role: Role, tag: str) -> APIRouter:
