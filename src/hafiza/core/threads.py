@@ -17,21 +17,24 @@ T = TypeVar("T")
 _MOST_THREADS = 32
 
 
-class _Pool:
+class ThreadPool:
     """Not the loop's own, which an application's slow calls could fill."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = _MOST_THREADS) -> None:
+        self._most = most
         self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]]] = SimpleQueue()
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
 
-    def submit(self, call: Callable[[], T], result: asyncio.Future[T]) -> None:
+    def start(self, call: Callable[[], T]) -> asyncio.Future[T]:
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         with self._lock:
             self._unfinished += 1
-            if self._threads < min(self._unfinished, _MOST_THREADS):
+            if self._threads < min(self._unfinished, self._most):
                 self._threads += 1
                 threading.Thread(target=self._work, name="hafiza", daemon=True).start()
-        self._calls.put((call, result))
+        self._calls.put((partial(copy_context().run, call), result))
+        return result
 
     def _work(self) -> None:
         while True:
@@ -58,13 +61,11 @@ def _settle(result: asyncio.Future[Any], value: object, failure: BaseException |
         result.set_exception(RuntimeError(failure) if isinstance(failure, StopIteration) else failure)
 
 
-_pool = PerProcess(_Pool)
+_pool = PerProcess(ThreadPool)
 
 
 def start_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-    result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-    _pool.get().submit(partial(copy_context().run, function, *args, **kwargs), result)
-    return result
+    return _pool.get().start(partial(function, *args, **kwargs))
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
