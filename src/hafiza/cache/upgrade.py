@@ -10,7 +10,13 @@ _AT_ONCE = 200
 
 
 def read_old_answers(store: CacheStore, background: Background) -> None:
-    """The newest now, and the rest in the background. Those that may no longer be kept are withdrawn."""
+    """The newest now, and the rest in the background."""
+    if read_some_old_answers(store):
+        background.submit("read old answers", lambda: read_old_answers(store, background))
+
+
+def read_some_old_answers(store: CacheStore) -> bool:
+    """Those that may no longer be kept are withdrawn. Returns whether there were any to read."""
     entries = sorted(store.unread(_AT_ONCE), key=lambda entry: entry.scope.tenant)
     for tenant, its in groupby(entries, key=lambda entry: entry.scope.tenant):
         read = [
@@ -18,5 +24,4 @@ def read_old_answers(store: CacheStore, background: Background) -> None:
             for one in its
         ]
         store.settle(tenant, read)
-    if len(entries) == _AT_ONCE:
-        background.submit("read old answers", lambda: read_old_answers(store, background))
+    return bool(entries)

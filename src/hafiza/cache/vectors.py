@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from hafiza.cache.upgrade import read_some_old_answers
 from hafiza.core.background import Background, log
 from hafiza.core.bounded import BoundedDict
 from hafiza.core.forks import PerProcess
@@ -106,6 +107,10 @@ class Vectors:
         space, now = self.space(partition), time.time()
         foreign = [one for one in self._store.oldest_vectors(partition, _RENEWED_AT_ONCE) if one[1] != space]
         if not foreign:
+            return
+        # An old answer that has its vector no longer counts as unread.
+        if read_some_old_answers(self._store):
+            self._submit_renewal(tenant, partition)
             return
         used = {name for _, name, _ in self._store.counters(tenant, now - _IN_USE_SECONDS)}
 

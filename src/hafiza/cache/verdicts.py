@@ -58,8 +58,9 @@ def take_verdict(parts: CacheParts, tenant: str, id: str, question: str | None, 
     audience = EVERY if stored.approval else policy.audience_of(tenant, stored.security, user)
     note = Note(entry_id, asked, "right" if right else "wrong", user, audience, words)
     if right:
+        # Only an operator, who names the question, decides that it gets this answer. A hit's id does not.
         note = note._replace(
-            detail=None if is_own else f"{own_words} {question_hash(tenant, stored.question)}"
+            detail=None if is_own or pair else f"{own_words} {question_hash(tenant, stored.question)}"
         )
     else:
         note = note._replace(answer_hash=answer_hash(tenant, stored.answer), detail="own" if is_own else None)
@@ -67,7 +68,7 @@ def take_verdict(parts: CacheParts, tenant: str, id: str, question: str | None, 
     is_new = parts.store.judge(tenant, note, stored.security, withdraw=is_own and not right)
     if is_new and entry and not is_own:
         parts.evidence.feedback(entry, question, right=right)
-    if is_new and entry and question is not None and right and not is_own:
+    if entry and question is not None and right and note.detail:
         _withdraw_own_answer(parts, tenant, policy.key_of(entry.partition, question))
 
 

@@ -225,7 +225,10 @@ class SqlCache(SqlActivity, SqlNotes):
             note_withdrawal(tx, tenant, labels(**covered), erasure=False)
             last, _ = lock_tenant(tx, tenant, stores=len(rows))
             tx.change(delete(entries).where(_e.approval == first.approval))
-            tx.change(delete(notes).where(notes.c.answer_hash == rows[0]["answer_hash"]))
+            against = notes.c.answer_hash == rows[0]["answer_hash"]
+            tx.change(
+                delete(notes).where(against, one_of(notes.c.words_hash, {new.words for new in questions}))
+            )
             for ordinal, (new, row) in enumerate(zip(questions, rows, strict=True), last - len(rows) + 1):
                 rivals = (_e.words_hash == new.words, _e.approval.is_(None), *in_scope)
                 invalidate_entries(tx, "an approved answer replaced it", *rivals)
@@ -244,7 +247,7 @@ class SqlCache(SqlActivity, SqlNotes):
         def withdraw(ids: list[str]) -> int:
             return self._database.write(lambda tx: _withdraw(tx, tenant, reason, one_of(_e.id, ids)))
 
-        ids = selected_ids(self._database.rows, tenant, selector, _e.invalidated.is_(None))
+        ids = selected_ids(self._database.rows, tenant, selector, to_withdraw=True)
         return sum(map(withdraw, _in_batches(ids)))
 
     def entries(self, tenant: str, selector: Mapping[str, str], limit: int, offset: int) -> list[Entry]:

@@ -76,6 +76,8 @@ class SqlNotes:
             lock_tenant(tx, tenant)
             earlier = [kind for (kind,) in tx.rows(select(_n.kind).where(*verdict))]
             if note.kind in earlier:
+                if note.detail:
+                    _put(tx, tenant, note)
                 return False
             tx.change(delete(notes).where(*verdict))
             _put(tx, tenant, note)

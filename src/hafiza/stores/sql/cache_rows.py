@@ -95,19 +95,27 @@ def holds(wanted: str, *texts: bytes | None) -> bool:
 
 
 def selected_ids(
-    rows: Callable[..., Sequence[Any]], tenant: str, selector: Mapping[str, str], *more: ColumnElement[bool]
+    rows: Callable[..., Sequence[Any]], tenant: str, selector: Mapping[str, str], *, to_withdraw: bool = False
 ) -> Iterator[str]:
     """The entries that match a selector, newest first.
 
     No database folds Arabic and Persian as Hafiza does, so `text` is looked for here, a page at a time.
+    Those `to_withdraw` come oldest first, so that one which is given a new ordinal meanwhile is still met.
     """
-    wanted, below = fold_for_search(selector.get("text", "")), MAX_COUNT
-    page = (
-        select(_e.ordinal, _e.id, *((_e.question, _e.answer) if wanted else ()))
-        .where(*matching(tenant, selector), *more, _e.ordinal < bindparam("below", type_=BigInteger))
-        .order_by(_e.ordinal.desc())
-        .limit(MOST)
-    )
-    while found := rows(page, below=below, most=_SEARCHED_AT_ONCE if wanted else _LISTED_AT_ONCE):
+    wanted, last = fold_for_search(selector.get("text", "")), bindparam("last", type_=BigInteger)
+    page = select(_e.ordinal, _e.id, *((_e.question, _e.answer) if wanted else ()))
+    page = page.where(*matching(tenant, selector)).limit(MOST)
+    if to_withdraw:
+        page, reached = (
+            page.where(_e.ordinal > last, _e.invalidated.is_(None)).order_by(_e.ordinal),
+            -MAX_COUNT,
+        )
+    else:
+        page, reached = page.where(_e.ordinal < last).order_by(_e.ordinal.desc()), MAX_COUNT
+    most = _SEARCHED_AT_ONCE if wanted else _LISTED_AT_ONCE
+    while True:
+        found = rows(page, last=reached, most=most)
         yield from (id for _, id, *texts in found if not wanted or holds(wanted, *texts))
-        below = found[-1][0]
+        if len(found) < most:
+            return
+        reached = found[-1][0]
