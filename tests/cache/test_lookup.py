@@ -1,6 +1,8 @@
 """How an answer is found, and when a question is embedded."""
 
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -106,3 +108,14 @@ def test_people_who_are_described_alike_do_not_get_each_others_answers(memory):
         return memory.session(session, user=user, security="public").chat(QUESTION, system=system).source
 
     assert [source("a", "u1"), source("b", "u2"), source("c", "u1")] == ["model", "model", "exact"]
+
+
+def test_an_answer_that_an_earlier_version_kept_is_served_only_if_it_may_be_kept_now(open_memory, tmp_path):
+    cache = open_memory().cache
+    for question in ("Freeze my card", "How do I reset my password?"):
+        cache.store(question, "Open the app, and choose Settings.", SCOPE)
+    with closing(sqlite3.connect(tmp_path / "hafiza.db")) as db, db:
+        db.execute("UPDATE hafiza_entries SET words_hash = NULL, answer_hash = NULL, output_tokens = 0")
+        db.execute("UPDATE hafiza_entries SET answer = ? WHERE ordinal = 1", [b"Done, your card is frozen."])
+    assert not cache.lookup("Freeze my card", SCOPE)
+    assert cache.lookup("How do I reset my password?", SCOPE)

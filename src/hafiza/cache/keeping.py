@@ -74,9 +74,9 @@ class FreshAnswer:
             return None
         text = answer_hash(query.scope.tenant, self.text)
         notes = parts.store.notes(query.audiences, words=query.words, answer=text)
-        if any(note.kind == "changing" for note in notes):
+        if any(note.kind == "changing" for note in notes) or (miss is not None and miss.rule == "changing"):
             return None
-        is_check = miss is None or miss.rule == "check"
+        is_check = miss is None or miss.rule in ("check", "audit")
         check_at = end_check(parts, query, self.text, notes) if is_check else FIRST_CHECK
         # Any other miss has already looked for an approved answer.
         if (miss is None or miss.rule == "refresh") and self._has_approved_answer():

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from hafiza.cache import policy
-from hafiza.cache.checks import begin_check
+from hafiza.cache.checks import about_groups, begin_check, is_in_changing_group
 from hafiza.cache.lazy import Lazy
 from hafiza.cache.parts import CacheParts
 from hafiza.cache.policy import Query
@@ -35,7 +35,7 @@ _REASONS: dict[MissRule, str] = {
     "absent": "this question has not been answered in this scope",
     "expired": "the answer to this question has expired",
     "invalidated": "the answer to this question was invalidated",
-    "changing": "the figures in this question's answer change, so it is not cached",
+    "changing": "the figures in this question's answer change, so it is not reused",
     "refresh": "a fresh answer was asked for",
     "age": "the stored answer is older than was asked for",
     "feedback": "a reused answer to this question was marked wrong",
@@ -119,7 +119,7 @@ class Lookup:
         elif self.own and exact.state != "live":
             self._rule = exact.state
         yield from self._by_words()
-        if any(note.kind == "changing" for note in self._notes):
+        if any(note.kind == "changing" and not note.detail for note in self._notes):
             self._rule = "changing"
         elif query.reuse == "semantic":
             yield from self._confirmed()
@@ -236,11 +236,17 @@ class Lookup:
         from hafiza.cache.evidence.personal import bears_on
         from hafiza.cache.verdicts import bars_learned_hits, is_barred
 
-        if answer.approved and self.personal and served.rule != "learned":  # noqa: SIM102
-            if bears_on(self.personal, query.question, answer.answer):
-                return "personal"
+        personal = self.personal if answer.approved and served.rule != "learned" else None
+        if personal and bears_on(personal, query.question, answer.answer):
+            return "personal"
         if served.rule == "learned" and bars_learned_hits(self.parts, query, self._notes):
             return "feedback"
+        if (
+            served.rule == "learned"
+            and not answer.approved
+            and is_in_changing_group(self.parts, query.scope.tenant, answer.id, self._notes)
+        ):
+            return "changing"
         if answer.suspect and is_barred(self.parts, query, answer.answer):
             return "feedback"
         if answer.suspect and not answer.approved and self._is_unfit(answer):
@@ -254,10 +260,12 @@ class Lookup:
     def _hit_or_held_back(self, served: Served) -> Hit | Miss:
         answer, learned = served.answer, served.rule == "learned"
         held: Miss | None = None
-        if self.may_hold_back and learned and secrets.randbelow(served.audit_period) == 0:
-            held = replace(self._miss("audit"), weight=served.audit_period)
-        elif self.may_hold_back and self._begins_check(served):
-            held = self._miss("check")
+        if self.may_hold_back:
+            audit = learned and secrets.randbelow(served.audit_period) == 0
+            if self._begins_check(served, audit=audit) or audit:
+                held = (
+                    replace(self._miss("audit"), weight=served.audit_period) if audit else self._miss("check")
+                )
         if held is not None:
             self.served = None
             self._consider(answer, False, held.rule, held.reason, decisive=True)
@@ -282,10 +290,12 @@ class Lookup:
             answer.question,
         )
 
-    def _begins_check(self, served: Served) -> bool:
+    def _begins_check(self, served: Served, *, audit: bool) -> bool:
         learned = served.rule in ("learned", "confirmed")
         try:
-            return begin_check(self.parts, self.own or self.query, served.answer, learned=learned)
+            return begin_check(
+                self.parts, self.own or self.query, served.answer, learned=learned, audit=audit
+            )
         except StoreError as error:  # a database that takes no writes can still serve
             log.warning("an answer was not checked: %s", error)
             return False
@@ -360,7 +370,10 @@ class Lookup:
     @Lazy
     def _notes(self) -> Sequence[Note]:
         with self.trace.timed("database"):
-            return self.parts.store.notes(self.query.audiences, words=self.query.words)
+            query = self.query
+            return self.parts.store.notes(
+                query.audiences, words=query.words, answer=about_groups(query.scope.tenant)
+            )
 
     @Lazy
     def _approved_partitions(self) -> Sequence[str]:

@@ -126,11 +126,11 @@ class QuotedAnswer(NamedTuple):
     approval: str | None
 
 
-NoteKind = Literal["right", "wrong", "check", "changing"]
+NoteKind = Literal["right", "wrong", "check", "differed", "changing"]
 
 
 class Note(NamedTuple):
-    """What is known of a question beside an entry: a verdict, a check under way, or that its figures change.
+    """What is known of a question beside an entry: a verdict, a check under way, or a check's outcome.
 
     It holds no text, and outlasts the entry.
     """
@@ -267,8 +267,11 @@ class CacheStore(Protocol):
     def begin_check(self, tenant: str, note: Note, due: int, check_at: int) -> bool:
         """Move an entry's next check from `due` to `check_at` and keep the note, unless another has."""
 
-    def end_check(self, tenant: str, note: Note, *, withdraw: bool, changing: Sequence[Note]) -> None:
-        """Drop the note, and perhaps the answer. Answers to the words of `changing` notes are withdrawn."""
+    def end_check(self, tenant: str, note: Note, *, withdraw: bool, kept: Sequence[Note]) -> None:
+        """Drop the note. With `withdraw`, withdraw its answer's text from the partition and add `kept`.
+
+        The answers to the words of a "changing" note are withdrawn too.
+        """
 
     def judge(self, tenant: str, note: Note, security: str | None, *, withdraw: bool) -> bool:
         """Keep a verdict in place of any on that pair, and return whether it is new.

@@ -29,7 +29,6 @@ from hafiza.stores.sql.cache_notes import SqlNotes
 from hafiza.stores.sql.cache_rows import (
     ANSWER,
     ENTRY,
-    IS_CANDIDATE,
     IS_LIVE,
     MOST,
     SCOPE_FIELDS,
@@ -49,9 +48,6 @@ from hafiza.stores.sql.withdrawals import invalidate_entries, lock_tenant, note_
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-OFFER, offer = ANSWER, stored_answer
-__all__ = ["IS_CANDIDATE", "IS_LIVE", "OFFER", "SqlCache", "invalidate_selected", "offer"]
 
 _IDS_AT_ONCE = 500
 _SAME_WORDS_READ = 64

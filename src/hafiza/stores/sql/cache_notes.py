@@ -51,20 +51,32 @@ class SqlNotes:
 
         return self._database.write(work)
 
-    def end_check(self, tenant: str, note: Note, *, withdraw: bool, changing: Sequence[Note]) -> None:
+    def end_check(self, tenant: str, note: Note, *, withdraw: bool, kept: Sequence[Note]) -> None:
+        checked = select(_e.security, _e.user_id, _e.partition_hash, _e.answer_hash).where(
+            _e.id == note.entry
+        )
+        changing = {one.words_hash for one in kept if one.kind == "changing"}
+
         def work(tx: Transaction) -> None:
             lock_tenant(tx, tenant)
             tx.change(delete(notes).where(*_pair(note), _n.kind == note.kind))
-            owners = tx.rows(select(_e.security, _e.user_id).where(_e.id == note.entry))
-            if not (withdraw and owners):
-                return
-            reason = "a fresh answer had other figures"
-            count = invalidate_entries(tx, reason, _e.id == note.entry)
-            for one in changing:
-                _put(tx, tenant, one)
-                twins = _e.words_hash == one.words_hash, _e.approval.is_(None), *_shared_by(*owners[0])
-                count += invalidate_entries(tx, reason, *twins)
-            add_counters(tx, tenant, {"invalidations": count, "changing": int(bool(changing))})
+            for security, user, partition, text in tx.rows(checked) if withdraw else ():
+                reason = "a fresh answer had other figures"
+                count = invalidate_entries(tx, reason, _e.id == note.entry)
+                if text:
+                    count += invalidate_entries(
+                        tx, reason, _e.partition_hash == partition, _e.answer_hash == text
+                    )
+                if changing:
+                    twins = (
+                        one_of(_e.words_hash, changing),
+                        _e.approval.is_(None),
+                        *_shared_by(security, user),
+                    )
+                    count += invalidate_entries(tx, reason, *twins)
+                for one in kept:
+                    _put(tx, tenant, one)
+                add_counters(tx, tenant, {"invalidations": count, "changing": int(bool(changing))})
 
         self._database.write(work)
 
