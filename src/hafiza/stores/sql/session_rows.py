@@ -11,6 +11,7 @@ from hafiza.stores.protocols.sessions import MIXED, Imported, SessionInfo, Sessi
 from hafiza.stores.sql.database import Transaction
 from hafiza.stores.sql.tables.cache import decisions, entries
 from hafiza.stores.sql.tables.columns import Name, Time
+from hafiza.stores.sql.tables.evidence import questions
 from hafiza.stores.sql.tables.sessions import appends, messages, sessions
 from hafiza.stores.sql.withdrawals import invalidate_entries, lock_tenant, note_withdrawal
 
@@ -49,6 +50,12 @@ _SET_SCOPE = (
 )
 _FORGET_DECISIONS = delete(decisions).where(
     decisions.c.tenant == bindparam("in_tenant"), decisions.c.session_name == bindparam("called")
+)
+# An answer that was made with a user's history may repeat what they said in any of their sessions.
+_FORGET_PERSONAL_ANSWERS = delete(questions).where(
+    questions.c.tenant == bindparam("in_tenant"),
+    questions.c.user_id == bindparam("owner", type_=Name),
+    questions.c.has_history == 1,
 )
 _DELETE = delete(sessions).where(_s.id == _uid)
 
@@ -99,7 +106,7 @@ def lock_live(tx: Transaction, key: SessionKey, *, for_anyone: bool = False) -> 
     lock_tenant(tx, key.tenant)
     for uid, user, expires, *scope in tx.rows(_LOCK_NAMED, in_tenant=key.tenant, called=key.id):
         if expires is not None and expires <= time.time():
-            remove(tx, key, uid)
+            remove(tx, key._replace(user=user), uid)
             return None
         if not for_anyone:
             key.check(user, SessionScope(*scope))
@@ -139,6 +146,7 @@ def truncate(tx: Transaction, session: SessionInfo, from_seq: int) -> bool:
         return False
     removed = (_m.session_id == session.uid, _m.seq >= from_seq)
     invalidate_entries(tx, "its turn was removed", entries.c.id.in_(select(_m.entry_id).where(*removed)))
+    tx.change(_FORGET_PERSONAL_ANSWERS, in_tenant=session.tenant, owner=session.user)
     count = tx.change(delete(messages).where(*removed))
     tx.change(delete(appends).where(appends.c.session_id == session.uid, appends.c.seq >= from_seq))
     tx.change(update(sessions).where(_s.id == session.uid).values(message_count=session.size - count))
@@ -148,4 +156,5 @@ def truncate(tx: Transaction, session: SessionInfo, from_seq: int) -> bool:
 def remove(tx: Transaction, key: SessionKey, uid: int) -> None:
     note_withdrawal(tx, key.tenant, labels(session=key.id), erasure=True)
     tx.change(_FORGET_DECISIONS, in_tenant=key.tenant, called=key.id)
+    tx.change(_FORGET_PERSONAL_ANSWERS, in_tenant=key.tenant, owner=key.user)
     tx.change(_DELETE, sid=uid)
