@@ -45,7 +45,6 @@ class TurnCache:
         """What `lookup` and `store` are both given. None for a turn that nobody could ever repeat."""
         request, caller, asked = turn.request, turn.caller, turn.messages[-1]
         has_media = bool(depends.shared["parts"])
-        own = depends.whole and {"turn": fingerprint(depends.whole)}
         common = {
             "question": text_of(asked),
             "scope": self._scope(request),
@@ -53,6 +52,9 @@ class TurnCache:
             "asker": asker(request),
             "cache": "exact" if has_media and caller.cache == "semantic" else caller.cache,
         }
+        person = digest(caller.user or common["asker"] or depends.tagged)
+        # Two people can have the same tagged text, and an answer that used it is still for one of them.
+        own = depends.whole and {"turn": fingerprint({**depends.whole, "person": depends.tagged and person})}
         if depends.follows_up or (has_media and depends.is_personal):
             parts = hashed_parts(depends.whole or {})
             return {**common, "context": own, "parts": parts, "embed": False} if own else None
@@ -62,7 +64,6 @@ class TurnCache:
         told = {"history": depends.said, "personal context": depends.tagged}
         parts = hashed_parts(depends.shared | told)
         alone = [*depends.instructions, sendable(asked)]
-        person = digest(caller.user or common["asker"] or depends.tagged)
         personal = Personal(
             depends.tagged, depends.said, person, partial(self._answer_for_all, request, alone)
         )
