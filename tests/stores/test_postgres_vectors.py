@@ -11,7 +11,7 @@ from tests.servers import postgres
 from tests.stores.crowd import Crowd, topical
 
 SCOPE = hafiza.Scope(tenant="acme", model="m")
-QUESTION, POLITE = "How do I reset my password?", "how do i reset my password, please"
+QUESTION, MISSPELT = "How do I reset my password?", "How do I reset my pasword?"
 QUERIES = topical(20, 32, seed=9)
 
 
@@ -70,9 +70,9 @@ def test_each_dimension_gets_an_index_and_a_new_one_works_without(memory, open_m
     memory.migrate(index="hnsw")
     assert index_scans(memory).keys() == {"hafiza_vectors_hnsw_96", "hafiza_vectors_hnsw_3072"}
     cache(192).store(QUESTION, "192", SCOPE)
-    assert cache(192).lookup(POLITE, SCOPE).answer == "192"
+    assert cache(192).lookup(MISSPELT, SCOPE).answer == "192"
     for width in (96, 3072, 4800):
-        assert cache(width).lookup(f"where is invoice {width}, please", SCOPE).kind == "semantic"
+        assert cache(width).lookup(f"Where is invoise {width}?", SCOPE).kind == "semantic"
 
 
 def test_one_kind_replaces_another_even_when_hosts_ask_at_once(memory, open_memory):
@@ -87,7 +87,7 @@ def test_one_kind_replaces_another_even_when_hosts_ask_at_once(memory, open_memo
     assert list(index_scans(memory)) == ["hafiza_vectors_ivf_96"]
     memory.migrate(index="none")
     assert index_scans(memory) == {}
-    assert memory.cache.lookup(POLITE, SCOPE)
+    assert memory.cache.lookup(MISSPELT, SCOPE)
 
 
 def test_an_index_is_refused_where_it_has_no_meaning(open_memory):

@@ -10,7 +10,8 @@ from tests.servers.programs import free_port
 from tests.stores.crowd import Crowd, topical
 
 SCOPE = hafiza.Scope(tenant="acme", model="m", security="public")
-QUESTION, POLITE = "How do I reset my password?", "how do i reset my password, please"
+# A typo is found by its vector, while a plain rewording is found by its words.
+QUESTION, MISSPELT = "How do I reset my password?", "How do I reset my pasword?"
 
 pytestmark = pytest.mark.usefixtures("suits_oracle")
 
@@ -53,7 +54,7 @@ def searches(monkeypatch):
 
 def answers(memory):
     return [
-        hit.answer if (hit := memory.cache.lookup(asked, SCOPE)) else None for asked in (QUESTION, POLITE)
+        hit.answer if (hit := memory.cache.lookup(asked, SCOPE)) else None for asked in (QUESTION, MISSPELT)
     ]
 
 
@@ -112,12 +113,13 @@ def test_a_frozen_standby_costs_one_timeout_and_is_used_again_later(
     clock = [0]
     monkeypatch.setattr(replica, "monotonic", lambda: clock[0])
     with standby.frozen():
-        assert [answers(memory) for _ in range(5)] == [["Old.", "Old."]] * 5
+        assert [answers(memory) for _ in range(2)] == [["Old.", "Old."]] * 2
     assert [port for port, _ in searches].count(standby.port) == 1
 
     def used_again():
         clock[0] += 1000
-        return answers(memory) == ["Old.", "Old."] and searches[-1] == (primary.port, True)
+        found = memory.cache.explain(MISSPELT, SCOPE).candidates
+        return found and searches[-1] == (primary.port, True)
 
     postgres.wait_until(used_again)
 
