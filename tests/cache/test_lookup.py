@@ -25,7 +25,7 @@ def watched(open_memory, embedded):
         embedded.extend((text, threading.current_thread() is threading.main_thread()) for text in texts)
         return fakes.embed(texts)
 
-    return open_memory(embedder=embed)
+    return open_memory(embedder=embed, model=fakes.Model())
 
 
 def test_a_rewording_is_found_by_its_words_with_no_embedding(watched, embedded):
@@ -119,3 +119,11 @@ def test_an_answer_that_an_earlier_version_kept_is_served_only_if_it_may_be_kept
         db.execute("UPDATE hafiza_entries SET answer = ? WHERE ordinal = 1", [b"Done, your card is frozen."])
     assert not cache.lookup("Freeze my card", SCOPE)
     assert cache.lookup("How do I reset my password?", SCOPE)
+
+
+def test_a_turn_that_nobody_else_could_reuse_is_not_embedded(watched, embedded):
+    session = watched.session("s", user="u1", recall="off")
+    for question in ("Where is my invoice?", QUESTION):
+        watched.commit(session.prepare(question), ANSWER)
+    watched.drain()
+    assert "Where is my invoice?" in dict(embedded) and QUESTION not in dict(embedded)

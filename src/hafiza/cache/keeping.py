@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hafiza.cache import policy
@@ -23,6 +24,8 @@ from hafiza.text.tokens import tokenizer_for
 if TYPE_CHECKING:
     from hafiza.cache.evidence.personal import Personal, SharedAnswer
     from hafiza.embedding.int8 import Floats
+
+_PERSONAL_PARTS = ("history", "personal context")
 
 
 @dataclass
@@ -53,18 +56,21 @@ class FreshAnswer:
         if (check_at := self._first_check()) is None:
             return None
         self.epoch = (self.parts.store.exact(query.scope.tenant, query.key) if miss is None else miss).epoch
-        by_meaning = query.reuse == "semantic" and self.embed
+        by_meaning = query.reuse == "semantic" and self.embed and not (self.personal and query.is_private)
         late = by_meaning and miss is not None and miss.deferred
+        vector = None
+        if by_meaning:
+            vector = self.parts.vectors.known(query.question) if late else self._vector()
+        # An answer made with personal context is for that context alone, where its words find it.
+        searchable = by_meaning and not self.personal
         entry = None
         if self.own:
-            searchable = by_meaning and not self.personal
-            entry = self._add(self.own, check_at, searchable=searchable, late=late)
-        if by_meaning and (entry or self.personal):
-            embedded = self.personal is None and self._space not in (None, NO_VECTOR)
-            if embedded or not (
-                late and self.parts.vectors.defer(lambda: self._learn_later(entry), query.partition)
-            ):
-                self._learn(entry)
+            entry = self._add(self.own, check_at, vector if searchable else None, searchable=searchable)
+        if entry or self.personal:
+            if vector is not None:
+                self._learn(entry, vector)
+            elif late and not self.parts.vectors.defer(lambda: self._embed_and_learn(entry), query.partition):
+                self._embed_and_learn(entry)
         return entry
 
     def _first_check(self) -> int | None:
@@ -87,14 +93,11 @@ class FreshAnswer:
         found = self.parts.store.with_words(self.query.words, self.query.approved_partitions)
         return any(verified(self.query.question, answer).kind == "same" for *_, answer in found)
 
-    _space: str | None = None
-
-    def _add(self, query: Query, check_at: int, *, searchable: bool, late: bool = False) -> Entry | None:
-        parts, vector = self.parts, None
-        self._space = NO_VECTOR if query.reuse == "semantic" else EXACT_ONLY
+    def _add(self, query: Query, check_at: int, vector: Floats | None, *, searchable: bool) -> Entry | None:
+        parts = self.parts
+        space: str | None = NO_VECTOR if query.reuse == "semantic" else EXACT_ONLY
         if searchable:
-            vector = parts.vectors.known(query.question) if late else self._vector()
-            self._space = None if vector is None else parts.vectors.space(query.partition)
+            space = None if vector is None else parts.vectors.space(query.partition)
         usage, now = self._usage(), time.time()
         entry = Entry(
             id=self.id,
@@ -113,7 +116,7 @@ class FreshAnswer:
             created=now,
             expires=now + (self.ttl or query.ttl),
         )
-        new = NewEntry(entry, query.words, self._space, vector, query.parts(self.context_parts), check_at)
+        new = NewEntry(entry, query.words, space, vector, query.parts(self.context_parts), check_at)
         if not parts.store.add(new, epoch=self.epoch, origin=self.origin, keep=parts.settings.max_entries):
             return None
         parts.tally.add(
@@ -137,20 +140,18 @@ class FreshAnswer:
             log.warning("an answer is matched by its words until it can be embedded: %s", error)
             return None
 
-    def _learn_later(self, entry: Entry | None) -> None:
-        tenant = self.query.scope.tenant
-        if self.parts.entry(tenant, entry.id) if entry else self.parts.is_current(tenant, self.epoch):
-            self._learn(entry)
-
-    def _learn(self, entry: Entry | None) -> None:
-        parts, query, miss = self.parts, self.query, self.miss
-        tried = entry and not self.personal and not (miss is not None and miss.deferred)
-        vector = parts.vectors.known(query.question) if tried else self._vector()
-        if vector is None:
+    def _embed_and_learn(self, entry: Entry | None) -> None:
+        parts, tenant = self.parts, self.query.scope.tenant
+        still_wanted = parts.entry(tenant, entry.id) if entry else parts.is_current(tenant, self.epoch)
+        if not still_wanted or (vector := self._vector()) is None:
             return
-        if entry and self._space is None:
+        if entry and not self.personal:
             space = parts.vectors.space(entry.partition)
-            parts.store.set_vectors(query.scope.tenant, space, parts.embedder.identity, {entry.id: vector})
+            parts.store.set_vectors(tenant, space, parts.embedder.identity, {entry.id: vector})
+        self._learn(entry, vector)
+
+    def _learn(self, entry: Entry | None, vector: Floats) -> None:
+        parts, query, miss = self.parts, self.query, self.miss
         if not parts.settings.max_wrong:
             return
         is_audit = miss is not None and (miss.rule, miss.key) == ("audit", (self.own or query).key)
@@ -163,11 +164,11 @@ class FreshAnswer:
             epoch=self.epoch,
             audit=miss.weight if miss is not None and is_audit else 0,
             personal=self.personal,
-            share=self._share if self.personal else None,
+            share=partial(self._share, vector) if self.personal else None,
             approved_partitions=parts.store.populated(query.approved_partitions),
         )
 
-    def _share(self, answer: SharedAnswer) -> Entry | None:
+    def _share(self, vector: Floats, answer: SharedAnswer) -> Entry | None:
         """Keep for everyone an answer that was made without the personal context."""
         shared = replace(
             self,
@@ -180,12 +181,13 @@ class FreshAnswer:
             fields=answer.fields,
             usage=answer.usage,
             tokens=None,
-            context_parts={name: part for name, part in self.context_parts.items() if name not in _PERSONAL},
+            context_parts={
+                name: part for name, part in self.context_parts.items() if name not in _PERSONAL_PARTS
+            },
         )
         if answer.usage is None:
             estimate = spent_counters("shared", self.query.scope.model, shared._usage())
             self.parts.tally.add(self.query.scope.tenant, None, estimate)
-        return (shared._first_check() and shared._add(self.query, FIRST_CHECK, searchable=True)) or None
-
-
-_PERSONAL = ("history", "personal context")
+        if shared._first_check() is None:
+            return None
+        return shared._add(self.query, FIRST_CHECK, vector, searchable=True)

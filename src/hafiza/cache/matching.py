@@ -151,6 +151,9 @@ class Lookup:
 
     def _by_meaning(self) -> Iterator[Served]:
         query, vectors = self.query, self.parts.vectors
+        # What one person is told in one conversation is not learned from, so only approved answers are left.
+        if self.personal and query.is_private and not any(one != query.partition for one in self._populated):
+            return
         if not self.explain and self._can_wait():
             self._deferred = True
             return
@@ -197,7 +200,7 @@ class Lookup:
     def _if_same(self, answer: StoredAnswer) -> Served | None:
         from hafiza.cache.verdicts import verified
 
-        if any(one.id == answer.id and one.similarity <= answer.similarity for one in self.trace.candidates):
+        if any(one.similarity <= answer.similarity for one in self._seen(answer)):
             return None
         verdict = verified(self.query.question, answer, if_open=self.explain)
         if verdict.kind == "same":
@@ -220,8 +223,11 @@ class Lookup:
             return
         elif proposed.rule == "learned":
             yield Served(answer, "learned", proposed.reason, proposed.audit_period)
-        elif self._rule == "absent":
+        elif self._rule == "absent" and not any(one.guarded for one in self._seen(answer)):
             self._consider(answer, False, proposed.rule, proposed.reason, decisive=answer.similarity >= NEAR)
+
+    def _seen(self, answer: StoredAnswer) -> list[Candidate]:
+        return [one for one in self.trace.candidates if one.id == answer.id]
 
     def _calibrated(self, answer: StoredAnswer) -> StoredAnswer:
         similarity = self.parts.embedder.calibration().similarity(answer.similarity)

@@ -44,6 +44,11 @@ class Query:
         return question_hash(self.scope.tenant, self.question)
 
     @property
+    def is_private(self) -> bool:
+        """Whether its answers are for one person."""
+        return self.scope.security is None and (self.user is not None or self.asker is not None)
+
+    @property
     def audience(self) -> str:
         return audience_of(self.scope.tenant, self.scope.security, self.user)
 
