@@ -1,8 +1,10 @@
 """Read text, Markdown, HTML and PDF files, and find them in folders."""
 
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from hafiza.documents.html import html_text
 from hafiza.errors import InvalidInput, LimitExceeded
@@ -11,6 +13,11 @@ from hafiza.text.decode import decode
 LARGEST_FILE = 50 * 2**20
 _HTML = frozenset({".html", ".htm", ".xhtml"})
 SUFFIXES = _HTML | {".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".pdf"}
+
+
+class FileText(NamedTuple):
+    text: str
+    warnings: tuple[str, ...] = ()
 
 
 def find_files(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -35,30 +42,40 @@ def _refuse_folder(error: OSError) -> None:
 
 
 def read_file(path: str | os.PathLike[str]) -> str:
-    """The text of a file, with HTML headings as Markdown ones. An error names the file and the cause."""
-    path = Path(path)
+    return file_text(Path(path), str(path)).text
+
+
+def file_text(file: Path | bytes, filename: str) -> FileText:
+    """The text of a file as Markdown. An error or a warning starts with `filename`."""
     try:
-        return _text(path)
+        text, warnings = _text(
+            file if isinstance(file, bytes) else _bytes(file), Path(filename).suffix.lower()
+        )
     except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}") from error
+        raise InvalidInput(f"{filename}: {error.strerror}") from error
     except InvalidInput as error:
-        raise type(error)(f"{path}: {error}") from error
+        raise type(error)(f"{filename}: {error}") from error
+    return FileText(text, tuple(f"{filename}: {warning}" for warning in warnings))
 
 
-def _text(path: Path) -> str:
-    if path.stat().st_size > LARGEST_FILE:
-        raise LimitExceeded(f"larger than {LARGEST_FILE // 2**20} MiB: split it")
-    if not path.is_file():
+def _bytes(path: Path) -> bytes:
+    if not stat.S_ISREG(path.stat().st_mode):
         raise InvalidInput("not a regular file")
-    data, suffix = path.read_bytes(), path.suffix.lower()
+    with path.open("rb") as file:
+        return file.read(LARGEST_FILE + 1)
+
+
+def _text(data: bytes, suffix: str) -> FileText:
+    if len(data) > LARGEST_FILE:
+        raise LimitExceeded(f"larger than {LARGEST_FILE // 2**20} MiB: split it")
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
         from hafiza.documents.pdf import pdf_text  # slow to import
 
-        return pdf_text(data)
+        return FileText(pdf_text(data))
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")):
         raise InvalidInput("an office file or archive: save it as text, Markdown, HTML or PDF")
     text = decode(data).replace("\r\n", "\n").replace("\r", "\n")
     text = (html_text(text) if suffix in _HTML else text).strip()
     if not text:
         raise InvalidInput("holds no text")
-    return text
+    return FileText(text)

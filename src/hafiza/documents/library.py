@@ -1,9 +1,12 @@
 """`memory.documents`: adding, listing, deleting and searching source text."""
 
 import builtins
+import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from hafiza.core.json import digest
 from hafiza.core.limits import (
@@ -23,6 +26,15 @@ from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentSt
 
 # One vector says little about a long text, least of all across languages.
 _LONGEST_PASSAGE = 320
+
+
+@dataclass(frozen=True, slots=True)
+class AddedFile:
+    """The document's name, whether anything changed, and a sentence on each part that could not be read."""
+
+    name: str
+    changed: bool
+    warnings: tuple[str, ...] = ()
 
 
 class Documents:
@@ -77,6 +89,45 @@ class Documents:
             embedder = self._indexer.identity
             if self._store.put(document, pieces, embedder, index, version=version, replacing=replacing):
                 return True
+
+    def add_file(
+        self,
+        file: str | os.PathLike[str] | bytes,
+        *,
+        name: str | None = None,
+        filename: str | None = None,
+        tenant: str = "default",
+        security: str | None = None,
+        domain: str | None = None,
+        widen: bool = False,
+        check: Callable[[DocumentInfo], object] | None = None,
+    ) -> AddedFile:
+        """`add` for a Word, Excel, PowerPoint, PDF, CSV, HTML, Markdown or text file: a path, or its bytes.
+
+        The document is named after the file unless `name` is given. Bytes need `name` or `filename`, whose
+        ending tells CSV and HTML from plain text.
+
+        Raises what `add` does. `InvalidInput` names the file, and says why it cannot be read.
+        """
+        from hafiza.documents.files import file_text
+
+        checked_names(name=name, filename=filename)
+        if isinstance(file, str | os.PathLike):
+            source: Path | bytes = Path(file)
+            shown = filename or os.fspath(file)
+            name = name or filename or Path(file).name
+        elif not isinstance(file, bytes | bytearray):
+            raise InvalidInput(f"the file must be a path or bytes, not {type(file).__name__}")
+        elif name := name or filename:
+            source, shown = bytes(file), filename or name
+        else:
+            raise InvalidInput("a file that is given as bytes needs a name, such as name='faq.docx'")
+        _check(name, tenant)
+        text, warnings = file_text(source, shown)
+        changed = self.add(
+            name, text, tenant=tenant, security=security, domain=domain, widen=widen, check=check
+        )
+        return AddedFile(name, changed, warnings)
 
     def _prepared(self, name: str, text: str) -> tuple[builtins.list[Passage], bytes]:
         embedder = self._indexer.embedder
