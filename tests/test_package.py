@@ -8,7 +8,8 @@ import hafiza
 from hafiza.settings import Settings, checked_settings, configured
 
 PUBLIC = """
-AccessDenied Advisor ApiKey Approved AsyncMemory AsyncSession AsyncStream Caller Candidate ChatModel
+AccessDenied AddedFile
+Advisor ApiKey Approved AsyncMemory AsyncSession AsyncStream Caller Candidate ChatModel
 Completion Context Decision Document DocumentInfo Embedder Entry Explanation Fact Group HafizaError History
 Hit InvalidInput LimitExceeded Logged Memory Miss MissingExtra ModelError NotFound OverBudget Part Passage
 Recalled Reply SchemaError Scope Session SessionInfo SettingsError ShadowStats Stats StoreError Stream

@@ -11,6 +11,7 @@ from .cache.stats import ShadowStats as ShadowStats
 from .cache.stats import Stats as Stats
 from .context.facts.current import Fact as Fact
 from .context.recall.search import Recalled as Recalled
+from .documents.library import AddedFile as AddedFile
 from .embedding.protocol import Embedder as Embedder
 from .errors import AccessDenied as AccessDenied
 from .errors import HafizaError as HafizaError

@@ -205,6 +205,7 @@ class AsyncCache(_Twin[Cache]):
 
 class AsyncDocuments(_Twin[Documents]):
     add = _awaited(Documents.add)
+    add_file = _awaited(Documents.add_file)
     get = _awaited(Documents.get)
     list = _awaited(Documents.list)
     delete = _awaited(Documents.delete)

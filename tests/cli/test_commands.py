@@ -75,7 +75,7 @@ def test_explain_finds_what_chat_stored(cli, upstream):
 
 def test_explain_finds_a_stateless_request_among_many_scopes(cli, upstream):
     with hafiza.Memory(model="m", embedder="openai:mock") as memory:
-        memory.commit(memory.prepare("Where is my parcel?", parameters={"temperature": 0}), "On its way.")
+        memory.commit(memory.prepare("Where are your branches?", parameters={"temperature": 0}), "In Riyadh and Dubai.")
         for number in range(40):
             memory.cache.store("Tell me more", "No.", SCOPE, context=number, cache="exact")
     assert cli("cache", "explain", "where is my parcel", "--json").json[0]["outcome"] == "semantic"
