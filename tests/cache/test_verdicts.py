@@ -106,3 +106,14 @@ def test_a_decision_outlasts_its_answer_and_can_be_judged_but_not_its_author(mem
     assert cache.store(QUESTION, WRONG, SCOPE) is None
     memory.erase(tenant="t", user="author")
     assert cache.decisions(tenant="t") == []
+
+
+@pytest.mark.parametrize(("opening", "served"), [("Hello", True), ("I have a company account.", False)])
+def test_right_holds_in_a_conversation_whose_context_does_not_bear_on_it(open_memory, model, opening, served):
+    memory = open_memory(model=model)
+    first = memory.session("a", user="u1", security="public").chat(QUESTION, system="Be kind.")
+    memory.cache.feedback(first.id, right=True, question=NEAR)
+    session = memory.session("b", user="u2", security="public")
+    system = "Be kind.\n<personal>Customer: Sara.</personal>"
+    session.chat(opening, system=system)
+    assert (session.chat(NEAR, system=system).text == first.text) is served

@@ -39,7 +39,7 @@ _REASONS: dict[MissRule, str] = {
     "refresh": "a fresh answer was asked for",
     "age": "the stored answer is older than was asked for",
     "feedback": "a reused answer to this question was marked wrong",
-    "personal": "the personal context may change the approved answer",
+    "personal": "the personal context may change the answer",
     "length": "the question is empty or too long to compare by meaning",
     "check": "an answer that keeps being hit was held back, to be checked against a fresh one",
     "audit": "a learned answer was held back, to be checked against a fresh one",
@@ -101,7 +101,9 @@ class Lookup:
             answer = served.answer
             if refused := self._objection(served):
                 self._rule = refused
-                self._consider(answer, False, refused, _REASONS[refused], decisive=True)
+                self._consider(
+                    answer, False, refused, _REASONS[refused], decisive=True, guarded=refused == "personal"
+                )
             else:
                 self._consider(answer, True, served.rule, served.reason, decisive=self.served is None)
                 yield served
@@ -145,9 +147,9 @@ class Lookup:
     def _confirmed(self) -> Iterator[Served]:
         from hafiza.cache.verdicts import confirmed_answers
 
-        if self._direct_partitions:
-            for answer in confirmed_answers(self.parts, self.query, self._notes, self._direct_partitions):
-                yield Served(answer, "confirmed", "This answer was marked right for this question.")
+        partitions = [*self._approved_partitions, self.query.partition]
+        for answer in confirmed_answers(self.parts, self.query, self._notes, partitions):
+            yield Served(answer, "confirmed", "This answer was marked right for this question.")
 
     def _by_meaning(self) -> Iterator[Served]:
         query, vectors = self.query, self.parts.vectors
@@ -242,7 +244,9 @@ class Lookup:
         from hafiza.cache.evidence.personal import bears_on
         from hafiza.cache.verdicts import bars_learned_hits, is_barred
 
-        personal = self.personal if answer.approved and served.rule != "learned" else None
+        # Evidence has weighed the personal context itself. An operator's word has not.
+        by_operator = served.rule == "confirmed" or (answer.approved and served.rule != "learned")
+        personal = self.personal if by_operator else None
         if personal and bears_on(personal, query.question, answer.answer):
             return "personal"
         if served.rule == "learned" and bars_learned_hits(self.parts, query, self._notes):

@@ -12,8 +12,8 @@ from hafiza.cache.stats import time_counter, token_counters
 from hafiza.protocols.completion import Usage
 from hafiza.stores.protocols.cache import QUOTED_CHARACTERS, Decision, answer_hash
 
-# These name the answer that they held back, but are no near-miss.
-_HELD_BACK = ("audit", "check", "shadow")
+# These name the answer that was held back, but are no near-miss.
+_HELD_BACK = ("audit", "check", "age", "invalidated", "changing")
 _MOST_COMPARED_AT_ONCE = 4096
 
 
