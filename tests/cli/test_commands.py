@@ -78,7 +78,7 @@ def test_explain_finds_a_stateless_request_among_many_scopes(cli, upstream):
         memory.commit(memory.prepare("Where are your branches?", parameters={"temperature": 0}), "In Riyadh and Dubai.")
         for number in range(40):
             memory.cache.store("Tell me more", "No.", SCOPE, context=number, cache="exact")
-    assert cli("cache", "explain", "where is my parcel", "--json").json[0]["outcome"] == "semantic"
+    assert cli("cache", "explain", "where are your branches", "--json").json[0]["outcome"] == "semantic"
 
 
 def test_answers_are_listed_counted_and_invalidated(cli, memory):
