@@ -21,6 +21,7 @@ from hafiza.stores.protocols.cache import Note, StoredAnswer
 
 if TYPE_CHECKING:
     from hafiza.cache.evidence.personal import Personal
+    from hafiza.cache.evidence.proposals import Proposed
     from hafiza.embedding.int8 import Floats
 
 CANDIDATES = 10
@@ -165,23 +166,36 @@ class Lookup:
         if vector is None:
             self._rule = "length"
             return
-        if not self.explain:
+        # Its words have found no answer, so the verifier can now accept little but a typo.
+        verifier_first = self.explain or self._needs_vector_to_verify
+        if verifier_first:
+            yield from self._verified(vector)
+        proposed = self._proposed(vector)
+        if proposed and proposed.answer and proposed.rule == "learned":
+            yield Served(proposed.answer, "learned", proposed.reason, proposed.audit_period)
+        if not verifier_first:
+            yield from self._verified(vector)
+        if proposed and proposed.rule != "learned":
+            self._note_refusal(proposed)
+
+    @property
+    def _needs_vector_to_verify(self) -> bool:
+        from hafiza.cache.verifier import read
+
+        return self.query.min_similarity > _FLOOR_OF_SAME_WORDS or bool(read(self.query.question).rare)
+
+    def _verified(self, vector: Floats) -> Iterator[Served]:
+        if not self.explain and self._needs_vector_to_verify:
             yield from filter(None, map(self._if_same, self._nearest(vector, glance=True)))
         yield from filter(None, map(self._if_same, self._nearest(vector)))
-        # Its own answer was withdrawn, and those of its group may say the same.
-        if self._rule != "invalidated":
-            yield from self._learned(vector)
 
     def _can_wait(self) -> bool:
         """Whether the miss is sure without a vector."""
-        from hafiza.cache.verifier import read
-
-        query = self.query
-        if not self._populated:
+        if not self.hurry or not self._populated:
             return self.hurry
-        if not self.hurry or query.min_similarity > _FLOOR_OF_SAME_WORDS or read(query.question).rare:
-            return False
-        return not self.parts.evidence.may_serve(query, self.personal)
+        return not self._needs_vector_to_verify and not self.parts.evidence.may_serve(
+            self.query, self.personal
+        )
 
     def _nearest(self, vector: Floats, *, glance: bool = False) -> list[StoredAnswer]:
         query, store = self.query, self.parts.store
@@ -210,21 +224,24 @@ class Lookup:
         self._consider(answer, False, verdict.rule, verdict.reason, guarded=verdict.kind == "conflict")
         return None
 
-    def _learned(self, vector: Floats) -> Iterator[Served]:
+    def _proposed(self, vector: Floats) -> Proposed | None:
+        # Its own answer was withdrawn, and those of its group may say the same.
+        if self._rule == "invalidated":
+            return None
         query = self.query
         approved = [one for one in self._populated if one != query.partition]
         proposed = self.parts.evidence.propose(
             query, vector, personal=self.personal, approved_partitions=approved, explain=self.explain
         )
-        if proposed is None:
-            return
-        if proposed.answer is None:
+        if proposed is None or proposed.answer is None:
+            return proposed
+        answer = self._calibrated(proposed.answer)
+        return proposed._replace(answer=answer) if answer.similarity >= query.min_similarity else None
+
+    def _note_refusal(self, proposed: Proposed) -> None:
+        if (answer := proposed.answer) is None:
             if self.personal or proposed.rule == "stale":
                 self._unserved = miss_rule(proposed.rule), proposed.reason
-        elif (answer := self._calibrated(proposed.answer)).similarity < query.min_similarity:
-            return
-        elif proposed.rule == "learned":
-            yield Served(answer, "learned", proposed.reason, proposed.audit_period)
         elif self._rule == "absent" and not any(one.guarded for one in self._seen(answer)):
             self._consider(answer, False, proposed.rule, proposed.reason, decisive=answer.similarity >= NEAR)
 

@@ -74,7 +74,7 @@ def entry_of(values: Sequence[Any]) -> Entry:
 def matching(tenant: str, selector: Mapping[str, str]) -> list[ColumnElement[bool]]:
     """The conditions for all of a selector but its `text`."""
     # Where an id or a label picks the rows, the tenant is compared in a way that its index cannot serve.
-    narrow = selector.keys() & {"id", "approval", "source", "tag"}
+    narrow = selector.keys() & {"id", "approval", "source", "tag"} or selector.get("state") == "approved"
     conditions = [(func.coalesce(_e.tenant, _e.tenant) if narrow else _e.tenant) == tenant]
     for name, value in selector.items():
         if name in ("source", "tag"):
