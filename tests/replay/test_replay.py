@@ -147,6 +147,7 @@ def test_the_example_log_gets_wrong_answers_only_from_the_threshold(cli):
     report = cli("replay", EXAMPLE, "--json").json
     assert report["hafiza"]["wrong"] == 0 < report["fixed_threshold"]["wrong"]
     assert report["hafiza"]["hits"] > report["requests"] * 0.4
+    assert {"number", "order", "opposite"} <= {one["rule"] for one in report["refusals"]}
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

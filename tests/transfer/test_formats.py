@@ -263,6 +263,15 @@ def test_logged_calls_of_the_other_protocols_are_read(cli, memory, exchange):
     assert only_session(memory)[2] == SAID[:2]
 
 
+def test_a_structured_output_is_kept_as_text_and_a_cut_cell_is_refused(cli, memory):
+    assert (
+        "not valid JSON"
+        in cli("import", input=as_csv([langfuse_blob(1) | {"output": '{"role": "assi'}])).error
+    )
+    cli("import", input=json.dumps(langfuse_generation(1) | {"output": {"hour": 9}}))
+    assert only_session(memory)[2] == [SAID[0], assistant('{"hour":9}')]
+
+
 def test_calls_that_are_no_chat_or_were_redacted_are_left_out(cli, memory):
     call = litellm()[-1]
     log = [

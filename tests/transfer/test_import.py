@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hafiza
+from hafiza.text import decode
 from hafiza.transfer import importer, text_files
 from hafiza.transfer.overlap import Fingerprint, new_ones
 from tests.fakes import assistant, user
@@ -238,6 +239,11 @@ def test_with_recall_for_users_an_import_picks_facts_and_indexes(cli, upstream, 
     ]
     with closing(sqlite3.connect("hafiza.db")) as database:
         assert database.execute("SELECT count(*) FROM hafiza_message_index").fetchone() == (1,)
+
+
+def test_a_file_that_changes_encoding_is_refused(cli, monkeypatch):
+    monkeypatch.setattr(decode, "_STREAM_SAMPLE", len(CSV.encode()))
+    assert "save it as UTF-8" in cli("import", input=CSV.encode() + "s,user,سلام\n".encode("cp1256")).error
 
 
 def test_another_users_session_is_not_written_to(cli, memory):

@@ -214,3 +214,5 @@ def _note_left_behind(memory: Memory, tenants: list[str], user: str | None) -> N
         note(f"Not exported: {counted(keys, 'API key')}. Make new ones with `hafiza keys create`.")
     if memory.has_cache and any(memory.cache.entries(tenant=name, user=user, limit=1) for name in tenants):
         note("Not exported: cached answers and what was learned about them. The cache fills again with use.")
+    if memory.has_cache and not user and any(memory.cache.approved(tenant=name, limit=1) for name in tenants):
+        note("Not exported: approved answers. Approve them again with `hafiza cache approve`.")

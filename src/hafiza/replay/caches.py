@@ -5,7 +5,7 @@ from collections.abc import Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hafiza.cache.results import Miss
+from hafiza.cache.results import Candidate, Miss, miss_rule
 from hafiza.core.bounded import BoundedDict
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, text_of
@@ -101,7 +101,17 @@ class ScratchCache:
         memory.commit(turn, request.reply, tools_ran=False)
         # In service, learning keeps up between requests. Here nothing would wait for it.
         memory.drain()
-        return turn.miss
+        return None if turn.miss is None else self._with_nearest(turn.miss)
+
+    def _with_nearest(self, miss: Miss) -> Miss:
+        """A miss that was sure did not wait for its embedding, so its near question was found since."""
+        if miss.nearest is None and (made := miss.decision) and made.entry:
+            for entry in self._memory.cache.entries(tenant=made.tenant, id=made.entry):
+                near = Candidate(
+                    entry.id, entry.question, entry.answer, made.similarity, False, made.rule, made.reason
+                )
+                return replace(miss, rule=miss_rule(made.rule), nearest=near)
+        return miss
 
 
 class ThresholdCache:

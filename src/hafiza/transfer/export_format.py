@@ -77,7 +77,7 @@ def exported_line(value: dict[str, Any]) -> SessionLine | DocumentLine | UserLin
     shape: Any = DocumentLine if "document" in value else UserLine if "forgotten" in value else SessionLine
     try:
         line: SessionLine | DocumentLine | UserLine = msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InvalidInput(str(error).replace("$.", "")) from None
     checked_name("tenant", line.tenant)
     if isinstance(line, DocumentLine):

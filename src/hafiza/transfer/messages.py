@@ -6,7 +6,7 @@ from typing import Any
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, part_text
 from hafiza.errors import InvalidInput
 from hafiza.protocols.items import ITEM, as_message
-from hafiza.sessions.notes import note, with_notes
+from hafiza.sessions.notes import NOTES, note, with_notes
 from hafiza.transfer.formats import langchain
 from hafiza.transfer.formats.conversation import unpacked
 from hafiza.transfer.names import fields_of, role_of
@@ -26,6 +26,8 @@ def openai_message(value: object, *, loose: bool) -> tuple[object, Message]:
     """A JSON message's time as it is written, and the message."""
     if not isinstance(value, dict):
         raise InvalidInput(f"a message must be an object, not {value!r:.40}")
+    if not isinstance(value.get(NOTES, {}), dict):
+        raise InvalidInput(f"a message's {NOTES} must be an object")
     fields = fields_of(tuple(value))
     if "type" not in value or (message := langchain.message(value)) is None:
         outside = {fields.get(name) for name in (ENVELOPE if loose else ("time", "hour"))}

@@ -81,6 +81,9 @@ class Reader:
             self._stage.order = self._times.order()
             self._add_calls()
             self._stage.finish()
+        except UnicodeDecodeError as error:  # the encoding is judged by a file's start
+            problem = f"part of it is not {error.encoding}, as its start is: save it as UTF-8"
+            raise InvalidInput(f"{shown(self._source)}: {problem}") from None
         except InvalidInput as error:
             joint = "," if re.match(r"(line|row|key) |conversations\S*, ", str(error)) else ":"
             raise type(error)(f"{shown(self._source)}{joint} {error}") from None
@@ -239,7 +242,5 @@ def _account_in(file: IO[bytes]) -> str | None:
 def _naming(member: str) -> Iterator[str]:
     try:
         yield f"{member}, "
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{member} is not UTF-8") from None
     except InvalidInput as error:
         raise type(error)(f"{member}, {error}") from None

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hafiza.core.messages import Message, text_of
+from hafiza.errors import InvalidInput
 from hafiza.protocols import blocks, items
 from hafiza.protocols.completion import standard_reason
 from hafiza.protocols.parts import as_text
@@ -22,7 +23,7 @@ COVERED = Omission("record", "its trace's model calls stand for it")
 _Record = dict[str, Any]
 _WRAPPERS = ("data", "session", "trace", "traces", "observations")
 _REDACTED = "redacted-by-litellm"
-_MESSAGES = re.compile(r"""\s*(\[\s*\{\s*["'](role|content|type)|\{\s*"messages")""")
+_MESSAGES = re.compile(r"""\s*(\[\s*\{\s*["'](role|content|type)|\{\s*"(messages|role|choices)")""")
 _NO_OWNER = "default_user_id"  # LiteLLM's name for its master key
 _SHAPING = ("tools", "functions", "tool_choice", "response_format", "web_search_options")
 
@@ -74,7 +75,7 @@ def _litellm(record: _Record) -> Conversation:
         at=record.get("starttime"),
         call=Call(shaping(parameters), session_may_be_minted=True),
     )
-    kind = str(record.get("calltype") or "completion")
+    kind = str(record.get("calltype") or "completion").lower()
     if "failure" in (record.get("status"), about.get("status")):
         found.left_out[FAILED] += 1
     elif not any(word in kind for word in ("completion", "responses", "messages", "generate_content")):
@@ -115,13 +116,16 @@ def shaping(parameters: _Record) -> _Record:
 
 
 def _fill(found: Conversation, given: object, answered: object, model: object) -> None:
-    sent, reply = _sent(given), _reply(unpacked(answered))
+    answered = unpacked(answered)
+    if any(isinstance(text, str) and _MESSAGES.match(text) for text in (given, answered)):
+        raise InvalidInput("its messages are not valid JSON; a spreadsheet cuts a cell at 32,767 characters")
+    # An output of no known shape is the application's own, such as a structured answer.
+    sent, reply = _sent(given), _reply(answered) or _reply(as_text(answered or None))
     if not sent or _REDACTED in (text_of(sent[-1]), reply and text_of(reply)):
         found.left_out[NO_CHAT] += 1
     else:
-        found.messages = [
-            (None, one) for one in (*sent, *([with_notes(reply, model=model)] if reply else []))
-        ]
+        reply = with_notes(reply or {"role": "assistant"}, model=model)
+        found.messages = [(None, message) for message in (*sent, reply)]
 
 
 def _sent(given: Any, depth: int = 3) -> list[Message]:
@@ -153,21 +157,15 @@ def _reply(answered: Any, depth: int = 3) -> Message | None:
         case str():
             return {"role": "assistant", "content": answered} if answered.strip() else None
         case {"choices": [{"message": dict(message)} as choice, *_]}:
-            return _ended(_messages([{"role": "assistant", **message}])[-1], choice.get("finish_reason"))
+            return _ended(_plain({**message, "role": "assistant"}), choice.get("finish_reason"))
         case {"type": "message", "stop_reason": reason, "content": content}:
             return _ended(blocks.reply_of(blocks.blocks_in(content)), reason)
         case {"choices": [{"text": str(text)}, *_]}:
             return _reply(text)
-        case {"role": _} | {"type": _} | [_, *_]:
+        case {"role": _} | {"type": "ai"} | [*_, {"role": _} | {"type": _}]:
             # Of a list, which may be the whole conversation, the end is the reply.
-            return next(
-                (
-                    one
-                    for one in _sent(answered if isinstance(answered, list) else [answered])[-1:]
-                    if one["role"] == "assistant"
-                ),
-                None,
-            )
+            last = _sent(answered)[-1:] if isinstance(answered, list) else _messages([answered])
+            return next((one for one in last if one["role"] == "assistant"), None)
         case dict() if depth:
             fields = fields_of(tuple(answered))
             name = fields.get("answer") or fields.get("content") or "result"

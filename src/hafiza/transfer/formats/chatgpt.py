@@ -99,6 +99,8 @@ def _text(content: _Content, about: _Metadata) -> tuple[str, list[str]]:
             texts.append(text)
         elif isinstance(part, dict):
             kinds.append(next((kind for kind in _MEDIA if kind in str(part.get("content_type"))), "file"))
+    if any(texts):  # what was spoken is there in words
+        kinds = [kind for kind in kinds if kind != "audio"]
     shown = {str(one.get("matched_text")): one.get("alt") for one in about.content_references or ()}
     text = _MARKER.sub(lambda marker: str(shown.get(marker[0]) or ""), "\n".join(filter(None, texts)))
     return text, [str(one.get("name") or "file") for one in about.attachments or ()] or kinds

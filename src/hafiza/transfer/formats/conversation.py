@@ -57,7 +57,7 @@ class Conversation:
 def shaped(value: object, shape: type[Shape], maker: str) -> Shape:
     try:
         return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InvalidInput(f"not as {maker} writes it: {error}".replace("$.", "")) from None
 
 

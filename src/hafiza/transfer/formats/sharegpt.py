@@ -14,7 +14,7 @@ def turns_field(value: dict[str, Any]) -> str | None:
     """The field that holds the turns, if this is such a record."""
     for name in _LISTS:
         match value.get(name):
-            case [{"from": _, "value": _}, *_]:
+            case [{"from": _}, *_]:
                 return name
             case [{"role": _} as first, *_] if name != "items" and "session_id" not in first:
                 return name
