@@ -135,16 +135,18 @@ def test_help_lists_every_setting(cli):
 
 
 def test_workers_share_the_cache_the_metrics_and_a_revocation(cli, upstream):
+    upstream.answer = lambda body: "Because."
     key = cli("keys", "create", "--role", "manage")[1].strip()
     with serving(upstream, "--workers", "2", "--quiet") as (server, url):
         assert outcome(chat(url, key, "Why?")) == "miss"
         with ThreadPoolExecutor(10) as pool:
-            assert set(pool.map(lambda _: outcome(chat(url, key, "Why?")), range(40))) == {"exact"}
+            hits = list(pool.map(lambda _: outcome(chat(url, key, "Why?")), range(40))).count("exact")
+        assert hits > 20, "the rest are a check of the answer, and those who shared its call"
 
         def metrics():
             return httpx.get(f"{url}/metrics", headers={"Authorization": f"Bearer {key}"}, verify=False).text
 
-        until(lambda: re.search(r'hafiza_requests_total\{cache="exact".*\} 40.0', metrics()))
+        until(lambda: re.search(rf'hafiza_requests_total\{{cache="exact".*\}} {hits}.0', metrics()))
         cli("keys", "revoke", key)
         assert {chat(url, key, "Why?").status_code for _ in range(8)} == {401}
         server.terminate()

@@ -191,3 +191,21 @@ for model in [*chats, *map(open_embedder, (None, "openai:a", str))]:
 print(sys.modules.keys() & {"numpy", "httpx", "onnxruntime", "tokenizers", "mistralrs", "huggingface_hub"})
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_a_langchain_reply_keeps_its_citations_and_shows_that_a_hosted_tool_ran():
+    from langchain_core.messages import AIMessage
+    from langchain_core.runnables import RunnableLambda
+
+    from hafiza.protocols.completion import is_whole_answer
+
+    text = {
+        "type": "text",
+        "text": "Sunny.",
+        "annotations": [{"type": "citation", "url": "https://example.com"}],
+    }
+    search = {"type": "server_tool_call", "id": "1", "name": "web_search", "args": {}}
+    for blocks, whole in (([text], True), ([search, text], False)):
+        model = open_chat_model(RunnableLambda(lambda _, blocks=blocks: AIMessage(content_blocks=blocks)))
+        reply = complete(model, [{"role": "user", "content": "Weather?"}], {})
+        assert (reply.extras, is_whole_answer(reply)) == ({"citations": text["annotations"]}, whole)

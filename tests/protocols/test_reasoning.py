@@ -38,6 +38,11 @@ def test_a_reply_cut_off_while_reasoning_is_not_sent_back():
     assert as_sent(said(None, reasoning_content="Hmm, let me"), current=False) is None
 
 
+@pytest.mark.parametrize("content", [None, "", " ", []])
+def test_an_empty_message_of_the_user_is_not_sent_again(content):
+    assert as_sent({"role": "user", "content": content}, current=False) is None
+
+
 def test_a_kept_answer_comes_back_whole_but_a_rewording_gets_no_reasoning():
     answer = Completion(said("Paris [1]", reasoning_content="Hmm."), "eos", extras={"citations": ["a"]})
     assert is_whole_answer(answer)

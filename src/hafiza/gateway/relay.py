@@ -67,7 +67,6 @@ class Relay:
 
     async def close(self) -> None:
         await in_thread(self.responses.close)
-        self.threads.close()
         await self.upstream.close()
 
     async def _prepare(self, memory: KeyedMemory, request: ChatRequest) -> RelayedTurn:

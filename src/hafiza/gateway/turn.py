@@ -89,7 +89,9 @@ class RelayedTurn:
     def second_try(self, status: int, error: str) -> bytes | None:
         """Another body, if the upstream may have refused reasoning in a prompt that Hafiza built."""
         sent = self.turn.context.messages
-        bare = None if self._is_as_asked(sent) else after_refusal(sent, status, error)
+        # Passages of an earlier turn, which the client does not resend, were part of what was signed.
+        built = not self._is_as_asked(sent) or self.request.passages or (self._chain and self._chain.previous)
+        bare = after_refusal(sent, status, error) if built else None
         return self._body(bare) if bare else None
 
     def stamp(self, *, shared: bool) -> Object:

@@ -15,7 +15,7 @@ from hafiza.errors import ModelError
 from hafiza.models.blocking import BlockingModel
 from hafiza.models.protocols import Completion
 from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
-from hafiza.protocols.completion import standard_reason
+from hafiza.protocols.completion import USED_HOSTED_TOOLS, standard_reason
 
 # Where providers say why a reply ended. A cut-off one must not pass for finished, or it gets cached.
 _REASON_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -87,15 +87,22 @@ def _completion(reply: AIMessage, streamed: bool) -> Completion:
     if reason is None and streamed and reply.response_metadata.get("model_provider") == "openai":
         # LangChain lets a stream end early without a word, but this provider always gives a reason.
         raise ModelError("the reply broke off before it was finished")
-    message = {
+    message: dict[str, Any] = {
         "content": str(reply.text),
         "tool_calls": convert_to_openai_messages(AIMessage("", tool_calls=reply.tool_calls)).get(
             "tool_calls"
         ),
-        "refusal": reply.additional_kwargs.get("refusal"),
+        **{name: reply.additional_kwargs.get(name) for name in ("refusal", "reasoning_content")},
     }
+    blocks = reply.content_blocks
+    if reply.additional_kwargs.get("tool_outputs") or any(
+        block["type"].startswith("server_tool") for block in blocks
+    ):
+        message[USED_HOSTED_TOOLS] = True
+    cited = [note for block in blocks if block["type"] == "text" for note in block.get("annotations", ())]
+    citations = cited or reply.additional_kwargs.get("citations")
     reason = reason or ("tool_calls" if reply.tool_calls else "stop")
     used = reply.usage_metadata
     usage = used and {"prompt_tokens": used["input_tokens"], "completion_tokens": used["output_tokens"]}
     choice = {"message": message, "finish_reason": reason}
-    return CHAT_COMPLETIONS.completion({"choices": [choice], "usage": usage})
+    return CHAT_COMPLETIONS.completion({"choices": [choice], "usage": usage, "citations": citations})

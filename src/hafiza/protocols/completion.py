@@ -19,7 +19,9 @@ _OF_THE_CALL = frozenset(
     time_info usage_breakdown x_groq cost metadata user safety_identifier
     """.split()  # noqa: SIM905
 )
-_NOT_AN_ANSWER = ("tool_calls", "function_call", "refusal", "audio", "executed_tools")
+USED_HOSTED_TOOLS = "_used_hosted_tools"
+"""A field for a reply whose own blocks, which would show it, are not kept."""
+_NOT_AN_ANSWER = ("tool_calls", "function_call", "refusal", "audio", "executed_tools", USED_HOSTED_TOOLS)
 _TEXT_AND_THOUGHT = ("text", "message", "thinking", "redacted_thinking", "reasoning")
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hafiza.core.messages import Message, text_of
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, text_of
 
 ANTHROPIC_BLOCKS, RESPONSES_ITEMS = NATIVE_FIELDS = ("anthropic_blocks", "responses_items")
 """Fields for what a protocol said that an OpenAI-format message has no place for. Only it is sent them."""
@@ -28,6 +28,8 @@ def as_sent(message: Message, *, current: bool) -> Message | None:
     `current` is for the turn being answered: from its question on, through any tool loop. There a provider
     needs back all that it said. Signed thinking is refused after another prompt, so earlier turns lose it.
     """
+    if not current and message["role"] in ("user", *INSTRUCTING_ROLES) and not _has_content(message):
+        return None
     if message["role"] != "assistant":
         return message if current or len(message) == 2 else _without(message, NATIVE_FIELDS)
     calls = message.get("tool_calls") or message.get("function_call")
@@ -37,8 +39,7 @@ def as_sent(message: Message, *, current: bool) -> Message | None:
     if calls:
         # DeepSeek requires it beside every tool call, even when it is empty.
         return sent | {name: message[name] for name in ("reasoning_content",) if name in message}
-    content = sent.get("content")
-    if (content.strip() if isinstance(content, str) else content) or sent.get("audio"):
+    if _has_content(sent) or sent.get("audio"):
         return sent
     refusal = sent.get("refusal")
     return {**sent, "content": refusal} if refusal and isinstance(refusal, str) else None
@@ -75,6 +76,11 @@ def without_reasoning(message: Message) -> Message:
     if isinstance(bare.get("content"), str):
         bare["content"] = _after_thinking(bare["content"])
     return bare
+
+
+def _has_content(message: Message) -> bool:
+    content = message.get("content")
+    return bool(content.strip() if isinstance(content, str) else content)
 
 
 def _without(message: Message, names: tuple[str, ...]) -> Message:
