@@ -3,35 +3,35 @@
 import io
 from typing import IO, TextIO
 
-import chardet
+from charset_normalizer import from_bytes
 
 from hafiza.errors import InvalidInput
 
-# Left to choose among all code pages, it garbles short Windows-1252 files.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1256"]
+# Left to choose among all code pages, the library garbles short Windows-1252 and Windows-1256 files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1256"]
 _STREAM_SAMPLE = 2**24
-_UNREADABLE = "not text in UTF-8, UTF-16, Windows-1252 or Windows-1256: save it as UTF-8"
 
 
 def decode(data: bytes) -> str:
     """Decode UTF-8, UTF-16, UTF-32, Windows-1252 or Windows-1256, without the byte-order mark."""
-    try:
-        return data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        raise InvalidInput(_UNREADABLE) from None
+    return data.decode(_encoding(data))
 
 
 def open_text(file: IO[bytes]) -> TextIO:
     """`decode` for a seekable file, judged by its first 16 MiB. Every line ending is read as a line feed."""
-    encoding = _encoding(file.read(_STREAM_SAMPLE))
+    start = file.read(_STREAM_SAMPLE)
+    if rest_of_line := file.readline():  # so that no character is cut, in UTF-16 either
+        start += rest_of_line + b" " * ((len(start) + len(rest_of_line)) % 2)
     file.seek(0)
-    return io.TextIOWrapper(file, encoding)
+    return io.TextIOWrapper(file, _encoding(start))
 
 
 def _encoding(data: bytes) -> str:
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
-    )
-    if found["encoding"] is None:
-        raise InvalidInput(_UNREADABLE)
-    return found["encoding"]
+    # The default threshold takes ordinary Persian, with its half-spaces, for noise.
+    found = [
+        match.encoding
+        for match in from_bytes(data, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
+    ]
+    if not found:
+        raise InvalidInput("not text in UTF-8, UTF-16, Windows-1252 or Windows-1256: save it as UTF-8")
+    return "utf_8_sig" if "utf_8" in found and (found[0] == "utf_8" or b"\0" not in data) else found[0]
