@@ -35,14 +35,15 @@ def open_memory(folder):
 
 def replay_a_day(memory):
     chance, now = random.Random(1), time.time()
-    scope = hafiza.Scope(tenant=TENANT, model="help-desk")
+    scope = hafiza.Scope(tenant=TENANT, model="help-desk", security="public")
     for number in range(LOOKUPS):
         topic = chance.choice(TRAFFIC["topics"])
         opener, closer = (chance.choice(TRAFFIC[end][topic["language"]]) for end in ("openers", "closers"))
         question = opener + chance.choice(topic["questions"]) + closer
+        user = f"rider {number}"
         with patch("time.time", lambda at=now - 23 * 3600 * (1 - number / LOOKUPS): at):
-            if not memory.cache.lookup(question, scope):
-                memory.cache.store(question, topic["answer"], scope, ttl=7 * 86400)
+            if not memory.cache.lookup(question, scope, user=user):
+                memory.cache.store(question, topic["answer"], scope, user=user, ttl=7 * 86400)
             if number % 10 == 0:
                 memory.drain()
     for question in LAST:
