@@ -1,5 +1,6 @@
 import pytest
 
+from hafiza.documents import files
 from tests.console.client import field, link, words
 
 TEXT = "# الأسعار\n\nتكلفة الرحلة يوروان، ويمكن الدفع بالبطاقة أو من التطبيق في أي وقت."
@@ -19,8 +20,8 @@ def test_an_html_upload_keeps_its_text_alone(console):
 @pytest.mark.parametrize(
     ("form", "problem"),
     [
-        ({"files": {"file": ("a.docx", b"PK\x03\x04")}}, "The file 'a.docx': an office file"),
-        ({"files": {"file": ("a.txt", b"")}}, "The file 'a.txt': holds no text"),
+        ({"files": {"file": ("a.docx", b"PK\x03\x04")}}, "a.docx: "),
+        ({"files": {"file": ("a.txt", b"")}}, "a.txt: holds no text"),
         ({"files": {"file": ("a.txt", b"One")}, "text": "Two"}, "not both"),
         ({"text": "No name"}, "both a name and some text"),
     ],
@@ -29,6 +30,17 @@ def test_a_document_that_cannot_be_added_gets_the_cause(console, form, problem):
     said = words(console.post("documents/add", **form), 400)
     assert problem in said and form.get("text", "") in said
     assert console.memory.documents.list() == []
+
+
+def test_what_could_not_be_read_of_a_file_is_said_on_the_page_and_over_rest(console, monkeypatch):
+    warning = "a.pdf: page <2> is a picture"
+    monkeypatch.setattr(files, "file_text", lambda *_: files.FileText("Page one.", (warning,)))
+    assert warning in words(console.post("documents/add", files={"file": ("a.pdf", b"%PDF-")}))
+    gateway = console.gateway
+    added = gateway.http.put(
+        "/v1/document-files/b.pdf", content=b"%PDF-", headers=gateway.headers(console.key)
+    )
+    assert added.json() == {"changed": True, "warnings": [warning]}
 
 
 def test_a_document_is_replaced_only_on_request(console):

@@ -95,6 +95,18 @@ def test_a_replaced_document_keeps_its_scope_unless_it_is_widened_by_a_key_that_
     assert replaced(admin, widen=True) == (None, None)
 
 
+def test_a_file_becomes_a_document_within_the_keys_scope(gateway):
+    def put(name, data, security, **query):
+        headers = gateway.headers(gateway.memory.keys.create(role="manage", security=security))
+        return gateway.http.put(f"/v1/document-files/{name}", content=data, params=query, headers=headers)
+
+    assert put("pay/fees", "<p>رسوم".encode("utf-16"), "hr", filename="a.html").json()["changed"]
+    assert put("pay/fees", b"Mine", "public").status_code == 403
+    assert "empty.txt: " in put("empty.txt", b"", "hr").json()["error"]["message"]
+    document = gateway.memory.documents.get("pay/fees")
+    assert (document.text, document.security) == ("رسوم", "hr")
+
+
 def test_an_answer_is_stored_found_and_invalidated_and_a_stale_one_is_not_kept(client):
     call = client()
 

@@ -43,7 +43,9 @@ def count(number: float, noun: str = "", plural: str = "") -> str:
 
 
 def as_sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+    """A file's name at the start keeps its case."""
+    first = text[:1] if "." in text.partition(" ")[0] else text[:1].upper()
+    return first + text[1:].rstrip(".") + "."
 
 
 templates = Environment(

@@ -1,15 +1,11 @@
 """Listing, reading, adding, searching and deleting documents."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from hafiza.access.keyed.failures import explained
 from hafiza.console.request import PageRequest
-from hafiza.documents.files import LARGEST_FILE, SUFFIXES, read_file
+from hafiza.documents.files import LARGEST_FILE, SUFFIXES
 from hafiza.errors import HafizaError, InvalidInput
 from hafiza.settings import Settings
 
@@ -69,35 +65,31 @@ def add_form(request: PageRequest, status: int = 200, problem: str | None = None
 
 
 def add(request: PageRequest) -> Response:
-    documents = request.memory.documents
     try:
-        name, text = _given(request)
-        if not (request["replace"] or request["replacing"]) and name in {
-            one.name for one in documents.list()
-        }:
-            raise InvalidInput(f"there is a document named {name!r}: choose another name, or tick “Replace”")
-        scope = {field: request[field] or None for field in ("security", "domain")}
-        documents.add(name, text, **scope, widen=bool(request["widen"]))
+        name, warnings = _added(request)
     except HafizaError as error:
         return add_form(request, *explained(error))
+    if warnings:
+        return request.page("warnings", name=name, warnings=warnings)
     return request.redirect("document", name=name, done="added")
 
 
-def _given(request: PageRequest) -> tuple[str, str]:
-    name, text = request["replacing"] or request["name"].strip(), request["text"]
-    upload = request.form.get("file")
-    if not (isinstance(upload, UploadFile) and upload.filename):
-        if not (name and text.strip()):
-            raise InvalidInput("choose a file, or give both a name and some text")
-        return name, text
-    if text.strip() and not request["replacing"]:
+def _added(request: PageRequest) -> tuple[str, tuple[str, ...]]:
+    """The document's name, and what could not be read of its file."""
+    documents, text, given = request.memory.documents, request["text"], request.form.get("file")
+    upload = given if isinstance(given, UploadFile) and given.filename else None
+    name = request["replacing"] or request["name"].strip() or (upload.filename if upload else None)
+    if not (name and (upload or text.strip())):
+        raise InvalidInput("choose a file, or give both a name and some text")
+    if upload and text.strip() and not request["replacing"]:
         raise InvalidInput("give either a file or text, not both")
-    suffix = Path(upload.filename).suffix.lower()
-    with tempfile.TemporaryDirectory(prefix="hafiza-upload-") as folder:
-        path = Path(folder, f"upload{suffix if suffix in SUFFIXES else ''}")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(upload.file, copy)
-        try:
-            return name or upload.filename, read_file(path)
-        except InvalidInput as error:
-            raise type(error)(str(error).replace(str(path), f"the file {upload.filename!r}")) from None
+    if not (request["replace"] or request["replacing"]) and any(one.name == name for one in documents.list()):
+        raise InvalidInput(f"there is a document named {name!r}: choose another name, or tick “Replace”")
+    scope = {field: request[field] or None for field in ("security", "domain")}
+    widen = bool(request["widen"])
+    if upload:
+        return name, documents.add_file(
+            name, upload.file.read(), upload.filename, **scope, widen=widen
+        ).warnings
+    documents.add(name, text, **scope, widen=widen)
+    return name, ()

@@ -20,6 +20,9 @@ from hafiza.stores.protocols.keys import ApiKey
 KEYED_MEMORY = "hafiza.memory"
 """Where the routes find the request's `KeyedMemory`, in the ASGI scope."""
 
+FILES = "/v1/document-files/"
+"""The one route whose body is not JSON."""
+
 _GUARDED = ("/v1/", "/metrics", "/mcp")
 _KEY_HEADERS = (b"x-api-key", b"api-key")
 _CLIENT_LEFT = 499
@@ -88,7 +91,7 @@ class AuthMiddleware:
         )
 
     async def _route(self, exchange: Exchange, memory: KeyedMemory, body: bytes) -> None:
-        if body:
+        if body and not exchange.path.startswith(FILES):
             await json_object(body)
         unread = [{"type": "http.request", "body": body}]
 

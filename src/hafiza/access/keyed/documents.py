@@ -1,9 +1,10 @@
 """Documents. A key reads those of its security scope and of none, and changes only those of its own."""
 
 import builtins
+from typing import Any
 
 from hafiza.access.keyed.rights import Rights
-from hafiza.documents.library import Documents
+from hafiza.documents.library import AddedFile, Documents
 from hafiza.errors import NotFound
 from hafiza.stores.protocols.documents import Document, DocumentInfo, Passage
 
@@ -39,26 +40,13 @@ class KeyedDocuments:
             raise _absent(name)
         return document
 
-    def add(
-        self,
-        name: str,
-        text: str,
-        *,
-        security: str | None = None,
-        domain: str | None = None,
-        widen: bool = False,
-    ) -> bool:
+    def add(self, name: str, text: str, **scope: Any) -> bool:
         """A new document gets the key's security scope. One that is replaced keeps what is left out."""
-        self._rights.require_change(security := self._rights.security_for(security))
-        return self._documents.add(
-            name,
-            text,
-            tenant=self._key.tenant,
-            security=security,
-            domain=domain,
-            widen=widen,
-            check=lambda earlier: self._rights.require_change(earlier.security),
-        )
+        return self._documents.add(name, text, **self._writing(**scope))
+
+    def add_file(self, name: str, data: bytes, filename: str | None, **scope: Any) -> AddedFile:
+        """Bytes alone, since a path would be read from the server's own disk."""
+        return self._documents.add_file(bytes(data), name=name, filename=filename, **self._writing(**scope))
 
     def delete(self, name: str) -> None:
         """Raises `NotFound`, also for a document of another scope."""
@@ -71,6 +59,16 @@ class KeyedDocuments:
         self._rights.require("manage", "changing documents")
         if not self._documents.delete(name, tenant=self._key.tenant, check=check):
             raise _absent(name)
+
+    def _writing(self, *, security: str | None, domain: str | None, widen: bool) -> dict[str, Any]:
+        self._rights.require_change(security := self._rights.security_for(security))
+        return {
+            "tenant": self._key.tenant,
+            "security": security,
+            "domain": domain,
+            "widen": widen,
+            "check": lambda earlier: self._rights.require_change(earlier.security),
+        }
 
 
 def _absent(name: str) -> NotFound:

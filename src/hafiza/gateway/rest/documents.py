@@ -1,11 +1,20 @@
 """Documents."""
 
-from fastapi import Response
-from pydantic import BaseModel, Field, StrictBool
+from typing import Annotated
 
+from fastapi import Query, Request, Response
+from pydantic import BaseModel, Field, StrictBool
+from starlette.concurrency import run_in_threadpool
+
+from hafiza.gateway.auth import FILES
 from hafiza.gateway.rest.common import Body, Count, Keyed, Name, PageSize, fields_of, reply, router_for
 
 router = router_for("manage", "Documents")
+
+_FILE_BODY = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
 class DocumentRow(BaseModel):
@@ -31,6 +40,10 @@ class Adding(Body):
 
 class Added(BaseModel):
     changed: bool
+
+
+class AddedFile(Added):
+    warnings: list[str] = Field(description="A sentence on each part of the file that could not be read.")
 
 
 class Search(Body):
@@ -68,6 +81,22 @@ def read_document(name: str, memory: Keyed) -> Response:
 def add_document(name: str, body: Adding, memory: Keyed) -> Added:
     """Add or replace a document. One that is replaced keeps the scope that is left out."""
     return Added(changed=memory.documents.add(name, **body.model_dump()))
+
+
+@router.put(FILES + "{name:path}", response_model=AddedFile, openapi_extra={"requestBody": _FILE_BODY})
+async def add_file(
+    name: str,
+    request: Request,
+    memory: Keyed,
+    filename: Annotated[Name | None, Query(description="If the name lacks the file's ending.")] = None,
+    security: Name | None = None,
+    domain: Name | None = None,
+    widen: bool = False,
+) -> Response:
+    """Add or replace a document from a file, which is the whole body."""
+    data, scope = await request.body(), {"security": security, "domain": domain, "widen": widen}
+    added = await run_in_threadpool(memory.documents.add_file, name, data, filename, **scope)
+    return reply(fields_of(added, AddedFile))
 
 
 @router.delete("/v1/documents/{name:path}", status_code=204)
