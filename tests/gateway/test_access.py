@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 
 import pytest
 
@@ -210,11 +211,13 @@ def test_readiness_follows_the_database_and_health_does_not(gateway):
 def test_readiness_follows_the_embedder(open_gateway, upstream):
     gateway = open_gateway(embedder="openai:mock", embedder_id=None, base_url=upstream.url)
     until(lambda: gateway.http.get("/ready").status_code == 200)
-    upstream.script(*[Reply("down", status=500, headers={"Retry-After": "0"})] * 3)
+    recovered = threading.Event()
+    upstream.script(*[Reply("down", status=500, headers={"Retry-After": "0"})] * 3, Reply(gate=recovered))
     with pytest.raises(ModelError):
         gateway.memory.documents.add("faq", "Some text.")
     refused = gateway.http.get("/ready")
     assert refused.status_code == 503 and str(upstream.port) not in refused.text
+    recovered.set()
     until(lambda: gateway.http.get("/ready").status_code == 200)
 
 
