@@ -150,5 +150,6 @@ def test_each_request_needs_a_key_that_still_holds_whatever_host_it_came_to(gate
         return gateway.http.post("/mcp", json=request, headers=headers).status_code
 
     assert [status(""), status(gateway.key)] == [401, 200]
+    assert 'route="/mcp"' in gateway.call(gateway.memory.keys.create(role="manage"), "GET", "/metrics").text
     gateway.memory.keys.revoke(gateway.key)
     assert status(gateway.key) == 401

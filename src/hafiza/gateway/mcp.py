@@ -32,6 +32,7 @@ def _server() -> "MCPServer":
 
 class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["route"] = _route  # for the log and the metrics
         server = await in_thread(_server)
         # With no loopback host named, the SDK accepts any `Host`. The key already stops a rebound page.
         server.streamable_http_app(stateless_http=True, json_response=True, host="")
@@ -40,4 +41,5 @@ class _Endpoint:
             await manager.handle_request(scope, receive, send)
 
 
-router = APIRouter(routes=[Route("/mcp", _Endpoint(), methods=["POST"], include_in_schema=False)])
+_route = Route("/mcp", _Endpoint(), methods=["POST"], include_in_schema=False)
+router = APIRouter(routes=[_route])
