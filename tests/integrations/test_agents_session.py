@@ -415,3 +415,12 @@ def test_no_cut_parts_a_response_or_a_call_from_its_output(responses, room):
     assert all(len({item["id"] in kept for item in unit}) == 1 for unit in units)
     assert kept[-1] == items[-1]["id"]
     assert str(sent).count("word") <= room
+
+
+async def test_a_run_that_is_tried_again_sends_no_more_than_the_sdk_has_logged(memory, agent, upstream):
+    upstream.script(Reply(status=400))
+    session = HafizaSession(memory, "s")
+    with pytest.raises(BadRequestError):
+        await run(agent, "Weather?", session)
+    await run(agent, "Weather?", session)
+    assert str(upstream.chats[-1]["messages"]).count("Weather?") == 2

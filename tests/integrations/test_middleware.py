@@ -428,3 +428,19 @@ def test_thinking_is_left_out_once_the_prompt_before_it_has_changed(agent, memor
     ask(agent(model=thinker(prompts, "weather", {"city": "Doha " * 60}), options={"budget": 700}), "Weather?")
     assert prompts[1][:-2] != prompts[0]
     assert (prompts[1][-2].content, prompts[1][-2].tool_calls[0]["id"]) == (THINKING[1:], "a")
+
+
+@pytest.mark.parametrize("earlier", [[], [fakes.user("Hi"), fakes.assistant("Hello.")]])
+def test_a_run_cannot_bring_back_a_user_who_is_erased_while_its_tool_runs(memory, upstream, earlier):
+    @tool
+    def salary() -> str:
+        """The user's salary."""
+        memory.erase(user="sara")
+        return "9000"
+
+    memory.session("s", user="sara").append(*earlier)
+    upstream.script(Reply(tool_calls=[tool_call("salary")]), "It is 9000.")
+    model = ChatOpenAI(model="mock", base_url=upstream.url, api_key="k")
+    with pytest.raises(hafiza.NotFound):
+        ask(create_agent(model, [salary], middleware=[HafizaMiddleware(memory)]), "My salary?", user="sara")
+    assert memory.sessions.list() == []

@@ -139,3 +139,39 @@ def test_an_advisor_can_read_the_history(open_memory, model):
     session.chat("First")
     session.chat("Second")
     assert seen == [[], ["First", "Answer 1."]]
+
+
+@pytest.mark.parametrize(
+    ("greeting", "reply", "tools_ran"),
+    [
+        (user("Hello"), "Hello Sara, you are on the gold plan.", True),
+        (user("Hello", name="Sara"), "Hello!", False),
+    ],
+)
+def test_a_greeting_that_brought_in_a_name_is_personal_context(memory, greeting, reply, tools_ran):
+    sara = memory.session("a", user="a", security="public")
+    memory.commit(sara.prepare(greeting), reply, tools_ran=tools_ran)
+    memory.commit(sara.prepare(FEE), "Sara, it is 25 SAR.")
+    assert memory.session("b", user="b", security="public").prepare(FEE).hit is None
+
+
+def test_a_request_cannot_mark_its_own_history_as_impersonal(memory):
+    sara, omar = (hafiza.Caller(user=name, security="public") for name in ("sara", "omar"))
+    basis = memory.prepare("Hello", sara).state.basis
+    marks = {"_basis": basis, "_hafiza": {"basis": basis}}
+    stateless(memory, [user("Call me Sara", **marks), assistant("Sure", **marks), user(FEE)], sara)
+    assert basis and memory.prepare(FEE, omar).hit is None
+
+
+def test_a_history_is_known_again_as_an_advisor_left_it(open_memory, model):
+    class Redact:
+        def before(self, turn):
+            turn.messages[-1]["content"] = turn.messages[-1]["content"].replace("4815", "####")
+
+        def after(self, turn):
+            turn.answer.message["content"] += " Checked."
+
+    session = open_memory(model=model, advisors=[Redact()]).session("s")
+    for question in ("Is 4815 blocked?", "Why?", "And now?"):
+        session.chat([*session.messages(), user(question)])
+    assert len(session.messages()) == 6 and "_replaced" not in str(session.messages())

@@ -12,7 +12,7 @@ from hafiza.core.json import digest
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, is_media
 from hafiza.protocols.reasoning import answer_text
 from hafiza.sessions.groups import Logged
-from hafiza.sessions.notes import note
+from hafiza.sessions.notes import note, without_notes
 
 
 class Alignment(NamedTuple):
@@ -49,6 +49,13 @@ def align(request: Sequence[Message], stored: Sequence[Logged]) -> Alignment:
     if not log or not places:
         return Alignment(list(request), settled=not places)
     sent, kept = [signature(request[place]) for place in places], [signature(item.message) for item in log]
+    # What an advisor changed may come back as it was sent, or as it was logged and shown.
+    same: dict[str, str] = {}
+    for item, was in zip(log, kept, strict=True):
+        if note(item.message, "sent_as"):
+            now = signature(without_notes(item.message))
+            same.setdefault(now, same.setdefault(was, same.get(now, was)))
+    sent, kept = ([same.get(mark, mark) for mark in marks] for marks in (sent, kept))
 
     def after(known: int) -> list[Message]:
         return list(request[places[known - 1] + 1 if known else 0 :])

@@ -6,6 +6,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, sendable, text_of
@@ -137,6 +138,10 @@ def plan(
     room = limit - given
     if current and current[0].role == "assistant":
         room -= tokenizer.message(ACKNOWLEDGEMENT)
+    room -= tokenizer.message(ACKNOWLEDGEMENT) * sum(
+        one.messages[-1]["role"] in RESULT_ROLES and after.role in ("user", *INSTRUCTING_ROLES)
+        for one, after in pairwise(current)
+    )
     fitted = current
     if total(current) > room and (budget.shorten or not is_open):
         fitted = _shortened_turn(current, room, tokenizer)
@@ -239,6 +244,11 @@ def _start_of_turn(log: Sequence[Logged], first_new: int) -> int:
             start -= 1
     while start and log[start - 1].seq >= first_new and roles[start - 1] in ("user", *INSTRUCTING_ROLES):
         start -= 1
+    # Words that come with new tool results go on with the turn that called the tools.
+    while start and log[start - 1].seq >= first_new and roles[start - 1] in RESULT_ROLES:
+        start -= 1
+        while start and roles[start] != "user":
+            start -= 1
     return start
 
 

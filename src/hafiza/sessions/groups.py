@@ -108,7 +108,11 @@ def _paired(run: list[Message]) -> list[Message]:
         return run[:2]
     if not head.get("tool_calls") and not head.get("function_call"):
         return [head]
-    asked = {str(call.get("id")) for call in head.get("tool_calls") or ()}
+    ids = [str(call.get("id")) for call in head.get("tool_calls") or ()]
+    # Some providers give parallel calls one id, or none.
+    if sorted(ids) == sorted(str(result.get("tool_call_id")) for result in results) and ids:
+        return [head, *results]
+    asked = set(ids)
     answers = {id: result for result in results if (id := str(result.get("tool_call_id"))) in asked}
     if answers:
         made = {id: call for call in head["tool_calls"] if (id := str(call.get("id"))) in answers}

@@ -11,7 +11,9 @@ _NOTE_FIELDS = (NOTES, "_request", "_sent_as")
 
 def note(message: Message, name: str) -> Any:
     notes = message.get(NOTES)
-    return notes.get(name) if isinstance(notes, dict) else message.get(f"_{name}")
+    if isinstance(notes, dict):
+        return notes.get(name)
+    return message.get(f"_{name}") if f"_{name}" in _NOTE_FIELDS else None
 
 
 def with_notes(message: Message, **notes: object) -> Message:

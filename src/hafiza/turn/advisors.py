@@ -43,13 +43,15 @@ class Advisors:
 def _run(steps: Sequence[Callable[[Turn], None]], turn: Turn) -> None:
     """A changed message notes what it was sent as, so that it is known when a client sends it again."""
     turn.messages = deepcopy(turn.messages)  # advisors edit in place, and these are the caller's
-    marks = list(map(_marks, turn.messages))
+    given = list(turn.messages)
+    marks = {id(message): _marks(message) for message in given}
     for step in steps:
         step(turn)
     for place, message in enumerate(turn.messages):
         encode(message)
-        if len(marks) == len(turn.messages) and _forget_original(message, marks[place][0]):
-            turn.messages[place] = with_notes(message, sent_as=marks[place][1])
+        replaced = given[place] if len(given) == len(turn.messages) else None
+        if (was := marks.get(id(message)) or marks.get(id(replaced))) and _forget_original(message, was[0]):
+            turn.messages[place] = with_notes(message, sent_as=was[1])
 
 
 def _marks(message: Message) -> tuple[str, str]:

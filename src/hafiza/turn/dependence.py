@@ -128,7 +128,9 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
     telling = [one for one in conversation if not (_is_text(one) and is_pleasantry(text_of(one)))]
     # A reply to a bare greeting that was made from this very context can hold nothing of the asker.
     impersonal = all(
-        _is_text(one) and (note(one, "basis") == basis or is_pleasantry(text_of(one), names=False))
+        _is_text(one)
+        and (one["role"] == "assistant" or one.get("name") in (None, asked.get("name")))
+        and (note(one, "basis") == basis or is_pleasantry(text_of(one), names=False))
         for one in conversation
     )
     follows_up = bool(telling or not history.is_whole) and not stands_alone(text_of(asked))

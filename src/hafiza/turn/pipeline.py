@@ -90,6 +90,8 @@ class Pipeline:
             message = state.answer.message
             return Reply(answer_text(message), "model", Usage(), [], message, None)
         completion = turn.ready or _completion(turn, answer)
+        if not keep and isinstance(state, NeedsModel):  # a tool may have told the model who is asking
+            state = replace(state, basis=None)
         turn.answer = (
             replace(completion, message=deepcopy(completion.message)) if self._advisors else completion
         )

@@ -34,7 +34,10 @@ def fit(session: Session, items: Sequence[Item], instructions: str | None, **opt
     earlier = (readable(item) for item in items[max(start - _COMPARED, 0) : start] if is_message(item))
     # An agent that runs as a tool inherits the filter, and a handoff may hide the history on purpose.
     goes_on = not log or log[0] == question or any(signature(message) in log for message in earlier)
-    last = [one.seq for one, mark in zip(page, log, strict=True) if mark == question][-1:]
+    # A failed run leaves its question, so one that is tried again begins with it twice.
+    times = sum(one["role"] == "user" and signature(one) == question for one in current) or 1
+    tail = list(zip(page, log, strict=True))[-len(current) :]
+    last = [one.seq for one, mark in tail if mark == question][-times:]
     is_logged = (
         last
         and not any(_is_answer(one.message) for one in page[-1:])

@@ -1,7 +1,7 @@
 """Memory and the cache for `create_agent`. One run of the agent is one turn."""
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NotRequired, cast
 from uuid import uuid4
 
@@ -18,7 +18,7 @@ from hafiza.core.bounded import BoundedDict
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, sendable
 from hafiza.core.threads import in_thread
-from hafiza.errors import InvalidInput
+from hafiza.errors import InvalidInput, NotFound
 from hafiza.integrations.langchain import runs
 from hafiza.integrations.langchain.identity import named, with_owner
 from hafiza.integrations.langchain.messages import from_langchain, logged_id, to_langchain, without_thinking
@@ -180,6 +180,11 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
             model=_AgentModel(self._model(request.model), request),
         )
         previous = self._calls.get(run["key"])
+        if previous:  # the run is one turn, which an erasure since its first call must stop
+            was, now = previous.turn.history.session, turn.history.session
+            if was and (now is None or now.uid != was.uid):
+                raise NotFound("the session was removed during the run")
+            turn.place = replace(turn.place, begun=previous.turn.place.begun)
         before = previous.turn.context.messages if previous else []
         stale = previous.stale if previous else 0
         call = _Call(turn, messages, stale if turn.context.messages[: len(before)] == before else len(own))
