@@ -243,9 +243,7 @@ def test_nothing_of_a_removed_fact_stays_in_the_cache(open_memory, tmp_path, rem
         memory.facts.forget(memory.facts.list(user="sara")[0].id, user="sara")
     else:
         memory.session("s1", user="sara").delete()
-    # The other session's own reply is in its log, and in what the cache learned from it.
-    own = {"hafiza_messages", *["hafiza_questions"] * (removal == "session")}
-    assert set(tables_with("peanuts", tmp_path / "hafiza.db")) <= own
+    assert tables_with("peanuts", tmp_path / "hafiza.db") == ["hafiza_messages"]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_users_sessions_can_be_searched_with_none_at_hand(memory):
     ] == [("gym", 2, 86400, CODE)]
 
 
-@pytest.mark.parametrize("greeting", ["Good morning", "thanks!", "صباح الخير", "سلام، صبح بخیر"])
+@pytest.mark.parametrize("greeting", ["Good morning", "thanks!", "OK.", "صباح الخير", "سلام، صبح بخیر"])
 def test_a_greeting_recalls_nothing(open_memory, greeting):
     memory = open_memory(embedder=(embedder := Embedder()), recall="user")
     memory.session("old", user="sara").append(user(greeting), assistant(f"{greeting} to you."), *chatter(9))

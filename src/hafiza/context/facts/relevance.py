@@ -38,7 +38,7 @@ class FactIndex:
             built = self._build(facts, query.dimension)
         _, index, constrains = built
         match = Match(query, [index], index.live)
-        scores = match.similarity + _WORDS * match.words() + _CONSTRAINT * constrains
+        scores = np.maximum(match.similarity, 0) + _WORDS * match.words() + _CONSTRAINT * constrains
         top = best(scores, _MOST_RELATED + len(without)).tolist()
         return [facts[row] for row in top if scores[row] >= _LEAST_SCORE and facts[row].id not in without]
 

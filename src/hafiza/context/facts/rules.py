@@ -16,7 +16,7 @@ With `compound`, they are one word however they are spaced. A lower `priority` c
 import re
 import tomllib
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class Language:
     def __init__(self, file: dict[str, Any]) -> None:
         self._file = file
         self._lists: dict[str, re.Pattern[str]] = {}
+        self._cues: list[Cue] = []
         self.script = re.compile(file["script"])
         self.verb_last: bool = file.get("verb_last", False)
         self.implied: list[str] = file.get("implied", [])
@@ -59,13 +60,15 @@ class Language:
             self._lists[name] = self._compiled(self._file[name])
         return self._lists[name]
 
-    @cached_property
+    @property
     def cues(self) -> list[Cue]:
-        return [
-            Cue(self._compiled(pattern), **{name: value for name, value in cue.items() if name != "patterns"})
-            for cue in self._file["cues"]
-            for pattern in cue["patterns"]
-        ]
+        if not self._cues:  # not a cached_property, whose lock a fork could copy while it is held
+            self._cues = [
+                Cue(self._compiled(pattern), **{name: one for name, one in cue.items() if name != "patterns"})
+                for cue in self._file["cues"]
+                for pattern in cue["patterns"]
+            ]
+        return self._cues
 
     def _compiled(self, pattern: str) -> re.Pattern[str]:
         while _NAME.search(pattern):

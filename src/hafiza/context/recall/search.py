@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,18 +11,26 @@ from hafiza.context.facts.forgetting import Hider
 from hafiza.context.recall.user_sessions import Listing
 from hafiza.core.messages import Message
 from hafiza.stores.protocols.sessions import SessionInfo
+from hafiza.text.fold import fold
 
 if TYPE_CHECKING:
     from hafiza.search.pool import Key
 
 _LONGEST_GREETING = 120
+_ACKNOWLEDGEMENTS = frozenset(
+    fold(
+        "ok okay yes yeah no nope sure cool great تمام طيب حسنا نعم أيوه لا أوكي باشه بله آره نه چشم"
+    ).split()
+)
 
 
 def is_worth_searching(question: str) -> bool:
-    """Not for "Good morning" or "Thanks", which any old message would match as well as another."""
+    """Not for "Good morning" or "OK", which any old message would match as well as another."""
     from hafiza.cache.verifier import is_pleasantry
 
-    return bool(question.strip()) and (len(question) > _LONGEST_GREETING or not is_pleasantry(question))
+    if len(question) > _LONGEST_GREETING:
+        return not question.isspace()
+    return not (_ACKNOWLEDGEMENTS.issuperset(re.findall(r"\w+", fold(question))) or is_pleasantry(question))
 
 
 class Target(NamedTuple):
