@@ -153,7 +153,14 @@ def test_a_turn_that_is_made_again_knows_no_later_fact(memory):
 
 
 def test_the_profile_is_small_and_stable_and_the_rest_come_when_they_bear_on_the_question(open_memory):
-    memory = open_memory(recall="user", embedder=(embedder := Embedder()), budget=3000)
+    embedder = Embedder()
+    memory = open_memory(
+        recall="user",
+        embedder=lambda texts: embedder(
+            ["My canary is called Figaro." if text == "Bird?" else text for text in texts]
+        ),
+        budget=3000,
+    )
     memory.facts.add("My canary is called Figaro.", user="sara")
     say(memory, "s1", ALLERGY)
     for number in range(60):
@@ -165,7 +172,7 @@ def test_the_profile_is_small_and_stable_and_the_rest_come_when_they_bear_on_the
     assert "Figaro" not in profile(memory) and "Figaro" in str(context.messages)
     memory.drain()
     assert embedder.texts.count("My canary is called Figaro.") == 1
-    assert "Figaro" in prompt(memory, "mycanaryiscalled") and "Figaro" not in prompt(memory, "Which shelf?")
+    assert "Figaro" in prompt(memory, "Bird?") and "Figaro" not in prompt(memory, "Which shelf?")
 
 
 @pytest.mark.parametrize(

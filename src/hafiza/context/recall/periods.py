@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hafiza.text.fold import HALF_SPACE, fold
 
@@ -147,12 +147,11 @@ def _solar_periods(text: str, today: date) -> Iterator[Period]:
         return
     from persiantools.jdatetime import JalaliDate
 
-    now = JalaliDate(today).year
+    solar: Any = JalaliDate  # which has no types
+    now = solar(today).year
     for written, month, day in named:
         year = int(written) if written.isdecimal() else now - (written == "پارسال")
         for each in [year] if written else range(now - _YEARS_BACK, now + 1):
             with suppress(ValueError):
-                first = JalaliDate(each, month, int(day or 1)).to_gregorian()
-                yield Period(
-                    first, first + timedelta(1 if day else JalaliDate.days_in_month(month, each) - 1)
-                )
+                first = solar(each, month, int(day or 1)).to_gregorian()
+                yield Period(first, first + timedelta(1 if day else solar.days_in_month(month, each) - 1))

@@ -63,7 +63,7 @@ class Snapshot:
             return Snapshot.of(list(merged.values()))
         grown = sum(one.size for one in changed.values()) - sum(old.size for old, _ in pairs)
         updated = max(self.tally.updated, *(one.updated for one in changed.values()))
-        seen = {
+        seen: dict[Viewer, Listing] = {
             viewer: {**listing, **{uid: one for uid, one in changed.items() if viewer.sees(one)}}
             for viewer, listing in self._seen.copy().items()
         }
