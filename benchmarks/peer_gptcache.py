@@ -21,10 +21,7 @@ def main(folder):
     faiss.omp_set_num_threads(1)
     job, vectors = json.loads((folder / "job.json").read_text()), np.load(folder / "vectors.npz")
     stored, known = job["stored"], dict(zip(job["asked"], vectors["asked"], strict=True))
-    model = SBERT(job["model"]) if job["model"] else None
-    if model:
-        model.model.float()  # the weights are saved as bfloat16, which most processors run slowly
-    embed = model.to_embeddings if model else lambda text, **_: known[text]
+    embed = SBERT(job["model"]).to_embeddings if job["model"] else lambda text, **_: known[text]
     manager = get_data_manager(
         CacheBase("sqlite", sql_url=f"sqlite:///{folder}/peer.db"),
         VectorBase("faiss", dimension=384, index_path=str(folder / "peer.index")),
