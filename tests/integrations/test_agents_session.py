@@ -424,3 +424,22 @@ async def test_a_run_that_is_tried_again_sends_no_more_than_the_sdk_has_logged(m
         await run(agent, "Weather?", session)
     await run(agent, "Weather?", session)
     assert str(upstream.chats[-1]["messages"]).count("Weather?") == 2
+
+
+async def test_a_sessions_model_tells_another_sessions_run_nothing(memory, agent, upstream):
+    sara, omar = (HafizaSession(memory, name, user=name) for name in ("sara", "omar"))
+    await sara.add_items([user("Hello"), answer("Hi."), user("My salary is 9000"), answer("Noted.")])
+    await Runner.run(agent.clone(model=sara.model(agent.model)), "Hello", session=omar)
+    assert "9000" not in str(upstream.chats)
+
+
+async def test_a_run_cannot_bring_back_a_user_who_is_erased_while_its_tool_runs(memory, agent, upstream):
+    @function_tool
+    def salary() -> str:
+        memory.erase(user="sara")
+        return "9000"
+
+    upstream.script(Reply(tool_calls=[tool_call("salary")]), "It is 9000.")
+    with pytest.raises(hafiza.NotFound):
+        await run(agent.clone(tools=[salary]), "My salary?", HafizaSession(memory, "s", user="sara"))
+    assert memory.sessions.list() == []

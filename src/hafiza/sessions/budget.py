@@ -6,7 +6,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, sendable, text_of
@@ -136,12 +135,9 @@ def plan(
     given = REPLY_OVERHEAD + tools + total(instructions)
     limit = budget.tokens if budget.hard else budget.tokens + given + total(current) * is_open
     room = limit - given
-    if current and current[0].role == "assistant":
-        room -= tokenizer.message(ACKNOWLEDGEMENT)
-    room -= tokenizer.message(ACKNOWLEDGEMENT) * sum(
-        one.messages[-1]["role"] in RESULT_ROLES and after.role in ("user", *INSTRUCTING_ROLES)
-        for one, after in pairwise(current)
-    )
+    if len(current) > 1 or (current and current[0].role != "user"):  # what keeps the turns alternating
+        sent = alternating((("question", group) for group in current), tokenizer)
+        room -= max(total(group for _, group in sent) - total(current), 0)
     fitted = current
     if total(current) > room and (budget.shorten or not is_open):
         fitted = _shortened_turn(current, room, tokenizer)

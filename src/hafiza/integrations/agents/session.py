@@ -1,5 +1,6 @@
 """The SDK's `Session` protocol, and the input filter that goes with it."""
 
+from contextvars import ContextVar
 from typing import Any, cast
 
 from agents import (
@@ -21,6 +22,7 @@ from hafiza.aio import AsyncMemory, blocking, reads_at_once
 from hafiza.core.limits import checked_count
 from hafiza.core.messages import Message
 from hafiza.core.threads import in_thread, start_in_thread
+from hafiza.errors import NotFound
 from hafiza.integrations.agents.model import HafizaModel
 from hafiza.integrations.agents.turns import Fitted, definitions, fit
 from hafiza.memory import Memory
@@ -29,6 +31,9 @@ from hafiza.protocols.completion import Completion, is_whole_answer
 from hafiza.protocols.items import Item, as_items, as_message
 from hafiza.protocols.reasoning import answer_text
 from hafiza.turn.state import Turn
+
+# A run reads its session before it calls a model. An agent may hold the model of some other session.
+_last_read: ContextVar[tuple[str, str, str | None] | None] = ContextVar("hafiza_session", default=None)
 
 
 class HafizaSession:
@@ -51,6 +56,8 @@ class HafizaSession:
         self._budget = None if budget is None else checked_count("budget", budget, least=1)
         self._fitted: Fitted | None = None
         self._answer: Completion | None = None
+        self._name = self._session.tenant, session_id, self._session.user
+        self._has_question = False
 
     def model(self, model: Model | str) -> Model:
         """The model with this session's turn around it: all that `input_filter` does, and the cache."""
@@ -59,6 +66,7 @@ class HafizaSession:
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The latest `limit` items, oldest first; by default as many as `session_settings` allows."""
+        _last_read.set(self._name)
         limit = resolve_session_limit(limit, self.session_settings)
         if limit is not None and limit <= 0:
             return []
@@ -78,6 +86,7 @@ class HafizaSession:
 
     async def clear_session(self) -> None:
         """Remove the session with its summaries and index."""
+        self._has_question = False
         await await_session_mutation(in_thread(self._session.delete))
 
     async def input_filter(self, data: CallModelData[Any]) -> ModelInputData:
@@ -97,7 +106,13 @@ class HafizaSession:
         self._answer, self._fitted = (
             None,
             await in_thread(
-                fit, self._uncached, items, given.instructions, budget=self._budget, parameters=parameters
+                fit,
+                self._uncached,
+                items,
+                given.instructions,
+                apart=self._is_anothers_run(),
+                budget=self._budget,
+                parameters=parameters,
             ),
         )
         return ModelInputData(cast(list[TResponseInputItem], self._fitted.items), given.instructions)
@@ -111,11 +126,22 @@ class HafizaSession:
             self._fitted and self._fitted.turn.caller.cache == "off" and self._fitted.items == items
         ):
             return None
-        session = self._uncached if "response_format" in parameters else self._session
+        apart = self._is_anothers_run()
+        session = self._uncached if apart or "response_format" in parameters else self._session
         self._fitted = await in_thread(
-            fit, session, items, instructions, budget=self._budget, parameters=parameters, model=model
+            fit,
+            session,
+            items,
+            instructions,
+            apart=apart,
+            budget=self._budget,
+            parameters=parameters,
+            model=model,
         )
         return self._fitted
+
+    def _is_anothers_run(self) -> bool:
+        return _last_read.get() not in (None, self._name)
 
     def _answered(self, answer: Completion) -> None:
         self._answer = answer
@@ -123,6 +149,10 @@ class HafizaSession:
     def _add(self, messages: list[Message]) -> None:
         if not messages:
             return
+        if any(one["role"] == "user" for one in messages):
+            self._has_question = messages[-1]["role"] == "user"
+        elif self._has_question and not self._session.messages(1):
+            raise NotFound("the session was removed during the run")
         # Only a run's input ends in a question, and that may repeat the history.
         if messages[-1]["role"] == "user" and any(one["role"] == "assistant" for one in messages):
             self._session.record([], question=messages)
@@ -144,6 +174,7 @@ class HafizaSession:
         return fitted.turn
 
     def _pop(self) -> Item | None:
+        self._has_question = False
         if (message := self._session.pop()) is None:
             return None
         *others, item = as_items(message)

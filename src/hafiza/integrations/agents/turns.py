@@ -23,7 +23,9 @@ class Fitted(NamedTuple):
     items: list[Item]
 
 
-def fit(session: Session, items: Sequence[Item], instructions: str | None, **options: Any) -> Fitted:
+def fit(
+    session: Session, items: Sequence[Item], instructions: str | None, *, apart: bool = False, **options: Any
+) -> Fitted:
     """The SDK logs a run as it goes, so the turn is prepared from the log as it stood before the question."""
     start = max((place for place, item in enumerate(items) if item.get("role") == "user"), default=0)
     while start and items[start - 1].get("role") == "user":
@@ -33,7 +35,7 @@ def fit(session: Session, items: Sequence[Item], instructions: str | None, **opt
     log, question = [signature(one.message) for one in page], signature(current[0])
     earlier = (readable(item) for item in items[max(start - _COMPARED, 0) : start] if is_message(item))
     # An agent that runs as a tool inherits the filter, and a handoff may hide the history on purpose.
-    goes_on = not log or log[0] == question or any(signature(message) in log for message in earlier)
+    goes_on = not apart and (not log or log[0] == question or any(signature(one) in log for one in earlier))
     # A failed run leaves its question, so one that is tried again begins with it twice.
     times = sum(one["role"] == "user" and signature(one) == question for one in current) or 1
     tail = list(zip(page, log, strict=True))[-len(current) :]
@@ -86,7 +88,9 @@ def _prompt(turn: Turn) -> list[Item]:
     messages = [
         one for group in groups[: len(groups) - len(current)] for one in group.logged or group.messages
     ]
-    if turn.request.budget.shorten or (current and current[0].first < history.end):
+    if turn.request.standalone:  # its earlier messages are new too, and may have been cut
+        messages = [one for group in groups for one in group.logged or group.messages]
+    elif turn.request.budget.shorten or (current and current[0].first < history.end):
         messages += [one for group in current for one in group.logged or group.messages]
     else:
         messages += turn.messages
