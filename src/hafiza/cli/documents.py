@@ -42,26 +42,27 @@ def add(
     widen: bool,
     name: str | None,
 ) -> None:
-    """Add or replace text, Markdown, HTML and PDF files, and folders of them. Unchanged ones are skipped.
+    """Add or replace files, and folders of them. Unchanged ones are skipped.
+
+    It reads Word, Excel, PowerPoint, OpenDocument, PDF, CSV, HTML, Markdown and text, and names each file or
+    part of one that it leaves out.
 
     A document is named by its path from the current folder or, outside that, from the folder that holds
     PATH. One that is replaced keeps its security scope and domain unless you give others, or --widen.
     """
-    from hafiza.documents.files import read_file
-
     checked_names(tenant=tenant, security=security, domain=domain, name=name)
-    files = _named_files(paths)
+    files, left_out = _named_files(paths)
     if name is not None:
         if len(files) != 1:
             raise click.UsageError("--name goes with a single file")
         files = dict.fromkeys([name], *files.values())
-    added = failed = 0
+    added = failed = warned = 0
     with open_memory(settings, create=True) as memory, progress("Adding", len(files)) as advance:
         for document, file in files.items():
             try:
-                added += memory.documents.add(
-                    document,
-                    read_file(file),
+                result = memory.documents.add_file(
+                    file,
+                    name=document,
                     tenant=tenant,
                     security=security,
                     domain=domain,
@@ -70,23 +71,42 @@ def add(
             except InvalidInput as error:
                 complain(str(error) if str(file) in str(error) else f"{file}: {error}")
                 failed += 1
+            else:
+                added += result.changed
+                warned += bool(result.warnings)
+                for warning in result.warnings:
+                    complain(f"warning: {warning}")
             advance(1)
-    rest = {"unchanged": len(files) - added - failed, "failed": failed}
+    rest = {
+        "unchanged": len(files) - added - failed,
+        "with warnings": warned,
+        "left out": left_out,
+        "failed": failed,
+    }
     say(f"Added {counted(added, 'document')}{''.join(f', {n:,} {how}' for how, n in rest.items() if n)}.")
     if failed:
         raise click.exceptions.Exit(1)
 
 
-def _named_files(paths: tuple[Path, ...]) -> dict[str, Path]:
+def _named_files(paths: tuple[Path, ...]) -> tuple[dict[str, Path], int]:
+    """The files by document name, and how many others were left out."""
     from hafiza.documents.files import SUFFIXES, find_files
 
     files: dict[str, Path] = {}
+    left_out = 0
     for path in paths:
         if not path.exists():
             raise NotFound(f"there is no file or folder {path}")
         whole = Path(os.path.abspath(path))  # noqa: PTH100  # a link keeps its own name
         start = Path.cwd() if whole.is_relative_to(Path.cwd()) else whole.parent
-        if not (found := list(find_files(path))):
+        found = []
+        for file, reason in find_files(path):
+            if reason:
+                complain(f"left out {file}: {reason}")
+                left_out += 1
+            else:
+                found.append(file)
+        if not found:
             raise NotFound(f"{path} holds no files that end in {', '.join(sorted(SUFFIXES))}")
         for file in found:
             name = Path(os.path.relpath(file, start)).as_posix()
@@ -94,7 +114,7 @@ def _named_files(paths: tuple[Path, ...]) -> dict[str, Path]:
                 raise InvalidInput(
                     f"{files[name]} and {file} would both be named {name!r}: add one with --name"
                 )
-    return files
+    return files, left_out
 
 
 @docs.command("list")

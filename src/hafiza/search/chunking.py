@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 # However wide the embedder's window is, a passage should stay a small part of a prompt.
 LONGEST_CHUNK = 900
@@ -36,22 +37,36 @@ class Chunk:
     continues: bool
 
 
+class Section(NamedTuple):
+    """Where its headings start, where its body does, its end, and the headings above it."""
+
+    start: int
+    body: int
+    end: int
+    heading: str
+
+
 def chunks(text: str, fits: Callable[[str], bool], longest: int = LONGEST_CHUNK) -> Iterator[Chunk]:
     """Every visible character of `text`, once and in order, in slices that fit."""
-    for start, body, end, heading in _sections(text):
-        continues = False
-        while visible := _VISIBLE.search(text, start, end):
-            start = visible.start()
-            # The rest of a long paragraph stays apart from the next one, which has its own subject.
-            rest = _PARAGRAPH_END.search(text, start, min(end, start + longest)) if continues else None
-            stop = rest.end() if rest else end
-            cut, at_paragraph = _cut(text, start, max(start, body), stop, fits, longest)
-            yield Chunk(start, start + len(text[start:cut].rstrip()), heading, continues)
-            start, continues = cut, not at_paragraph
+    for section in sections(text):
+        yield from section_chunks(text, section, fits, longest)
 
 
-def _sections(text: str) -> Iterator[tuple[int, int, int, str]]:
-    """Start, start of the body, end and headings. A heading with no body joins the next section."""
+def section_chunks(text: str, section: Section, fits: Callable[[str], bool], longest: int) -> Iterator[Chunk]:
+    start, body, end, heading = section
+    continues = False
+    while visible := _VISIBLE.search(text, start, end):
+        start = visible.start()
+        # The rest of a long paragraph stays apart from the next one, which has its own subject.
+        rest = _PARAGRAPH_END.search(text, start, min(end, start + longest)) if continues else None
+        stop = rest.end() if rest else end
+        cut, at_paragraph = _cut(text, start, max(start, body), stop, fits, longest)
+        yield Chunk(start, start + len(text[start:cut].rstrip()), heading, continues)
+        start, continues = cut, not at_paragraph
+
+
+def sections(text: str) -> Iterator[Section]:
+    """A heading with no body joins the next section."""
     trail: dict[int, str] = {}
     start = body = 0
     fence = ""
@@ -60,14 +75,14 @@ def _sections(text: str) -> Iterator[tuple[int, int, int, str]]:
             fence = "" if fence else match["fence"]
         elif not fence:
             if visible := _VISIBLE.search(text, body, match.start()):
-                yield start, visible.start(), match.start(), " > ".join(trail.values())
+                yield Section(start, visible.start(), match.start(), " > ".join(trail.values()))
                 start = match.start()
             level = len(match["hashes"]) if match["hashes"] else 1 + match["line"].startswith("-")
             trail = {above: title for above, title in trail.items() if above < level}
             trail[level] = (match["title"] or match["underlined"]).strip()[:_LONGEST_HEADING]
             body = match.end()
     visible = _VISIBLE.search(text, body)
-    yield start, visible.start() if visible else body, len(text), " > ".join(trail.values())
+    yield Section(start, visible.start() if visible else body, len(text), " > ".join(trail.values()))
 
 
 def _cut(
