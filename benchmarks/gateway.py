@@ -259,7 +259,7 @@ def main(data=None):
         with hafiza.Memory(Path(folder, "hafiza.db")) as memory:
             stats = memory.cache.stats()
     assert stats.stored > 0.9 * sum(stats.misses.values()), stats
-    assert stats.milliseconds["embedding"] and "error" not in stats.misses, stats
+    assert stats.semantic_candidates and "error" not in stats.misses, stats
     rows = []
     for protocol, name in PROTOCOLS.items():
         ours, theirs = (medians[whose, ("rate", protocol)] for whose in ("ours", "theirs"))
