@@ -125,3 +125,25 @@ def test_in_a_session_it_names_a_place_in_the_log_and_goes_with_the_session(gate
     assert ask(gateway, "More", last, session="other").status_code == 400
     gateway.memory.session("s").delete()
     assert ask(gateway, "More", last).status_code == 404
+
+
+def test_going_back_tells_equal_answers_apart(gateway, upstream):
+    upstream.answer = lambda body: "Done."
+    first = id_of(ask(gateway, "one", session="s"))
+    ask(gateway, "two", first)
+    ask(gateway, "two, edited", first)
+    assert gateway.log() == ["one", "Done.", "two, edited", "Done."]
+
+
+def test_what_an_advisor_takes_out_is_not_kept(open_gateway, upstream, tmp_path):
+    class Hides:
+        def before(self, turn):
+            for message in turn.messages:
+                message["content"] = message["content"].replace("4000000000000002", "[card]")
+
+    gateway = open_gateway(advisors=[Hides()])
+    upstream.answer = lambda body: "Noted."
+    ask(gateway, "And?", id_of(ask(gateway, "My card is 4000000000000002", instructions="Be brief.")))
+    assert said(upstream.prompts[-1]) == ["My card is [card]", "Noted.", "And?"]
+    assert "Be brief." not in str(upstream.prompts[-1])
+    assert not any(b"4000000000000002" in file.read_bytes() for file in tmp_path.glob("hafiza.db*"))

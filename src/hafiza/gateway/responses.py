@@ -27,6 +27,7 @@ from hafiza.protocols.reasoning import answer_text
 from hafiza.protocols.responses import RESPONSES, for_upstream, input_items, response_of
 from hafiza.sessions.caller import Caller
 from hafiza.stores.protocols.responses import ResponseRow
+from hafiza.turn.state import Turn
 
 # As long as OpenAI keeps its own.
 _LIFE_SECONDS = 30 * 86400
@@ -49,6 +50,9 @@ class _Record(msgspec.Struct, frozen=True):
     output: list[Item] = []
     session: str | None = None
     answer: str | None = None
+    """A hash of the answer in that session."""
+    seq: int | None = None
+    """Its number there, unless an identical request logged it."""
 
 
 class StoredResponses:
@@ -102,7 +106,7 @@ class Chain:
             request = replace(request, body=without(request.body, "previous_response_id") | {"input": items})
         self.request = request
 
-    def add(self, id: str, response: Object, message: Message, session: str | None, *, soon: bool) -> None:
+    def add(self, id: str, response: Object, message: Message, turn: Turn, *, soon: bool) -> None:
         if not (self._store and self.is_kept):
             return
         caller, output, last = self.request.caller, response["output"], self._last
@@ -111,8 +115,14 @@ class Chain:
         record = _Record(
             caller.user, caller.security, caller.claimed, self.request.body["model"], expires, _places(output)
         )
-        if session is not None:
-            record = msgspec.structs.replace(record, session=session, answer=_signature(message))
+        if session := turn.request.session:
+            seq = turn.logged[-1] if turn.logged else None
+            record = msgspec.structs.replace(record, session=session.id, answer=_signature(message), seq=seq)
+        elif turn.messages != list(turn.request.messages):
+            # What an advisor has taken out must not be kept.
+            instructed = self.request.body.get("instructions") and turn.messages[0]["role"] == "system"
+            advised = items_of(turn.messages[1:] if instructed else turn.messages)
+            record = msgspec.structs.replace(record, input=advised, output=output)
         elif last and self.previous and last.expires > expires - life / 2:
             earlier = [*last.earlier[1 - _EARLIER_IDS :], self.previous]
             record = msgspec.structs.replace(
@@ -152,7 +162,7 @@ class _Reader:
 
     def __init__(self, responses: StoredResponses, caller: Caller) -> None:
         self._memory, self._store, self._caller = responses.memory, responses.store, caller
-        self._logs: dict[tuple[str, int], tuple[list[Message], dict[str, int]]] = {}
+        self._logs: dict[tuple[str, int], tuple[list[Message], dict[object, int]]] = {}
 
     def records(self, ids: list[str]) -> list[_Record]:
         found = self._find({id: _key(self._caller, id) for id in ids}, "response")
@@ -166,7 +176,8 @@ class _Reader:
         """A response's answer in the log, after what it answers; and whether nothing has followed it."""
         for limit in (_RECENT_MESSAGES, MAX_COUNT):
             log, places = self._log(record, limit)
-            if (place := places.get(record.answer or "")) is not None and (place or len(log) < limit):
+            place = places.get((record.seq, record.answer) if record.seq else record.answer)
+            if place is not None and (place or len(log) < limit):
                 start = next((at + 1 for at in range(place - 1, -1, -1) if log[at]["role"] == "assistant"), 0)
                 return log[start : place + 1], place == len(log) - 1
         raise NotFound("the response is no longer in its session")
@@ -211,13 +222,16 @@ class _Reader:
                 raise _not_found(what, id)
         return {id: loads(found[key]) for id, key in keys.items()}
 
-    def _log(self, record: _Record, limit: int) -> tuple[list[Message], dict[str, int]]:
+    def _log(self, record: _Record, limit: int) -> tuple[list[Message], dict[object, int]]:
         name = record.session or ""
         if (name, limit) not in self._logs:
             session = self._memory.session_for(name, replace(self._caller, user=record.user))
-            log = [logged.message for logged in session.page(before=MAX_COUNT, limit=limit)]
-            places = {_signature(one): at for at, one in enumerate(log) if one["role"] == "assistant"}
-            self._logs[name, limit] = log, places
+            page, places = session.page(before=MAX_COUNT, limit=limit), dict[object, int]()
+            for at, logged in enumerate(page):
+                if logged.message["role"] == "assistant":
+                    answer = _signature(logged.message)
+                    places[answer] = places[logged.seq, answer] = at
+            self._logs[name, limit] = [logged.message for logged in page], places
         return self._logs[name, limit]
 
 

@@ -175,7 +175,7 @@ class RelayedTurn:
 
     def _remember(self, response: Object, message: Message) -> None:
         if self._chain:
-            self._chain.add(self.id, response, message, self.request.session, soon=self.ready is not None)
+            self._chain.add(self.id, response, message, self.turn, soon=self.ready is not None)
 
 
 def _is_task(messages: list[Message]) -> bool:

@@ -32,6 +32,8 @@ class LangChainModel(BlockingModel):
         # Declared fields only: a model gains cached attributes as it is used.
         declared = type(model).model_fields if isinstance(model, BaseChatModel) else {}
         fields = {name: getattr(model, name) for name in declared}
+        self.own_parameters = [fields, *bound]
+        """What it adds to each request by itself, which may turn on a provider's search."""
         names = [
             fields[key] for key in ("model_name", "model", "model_id") if isinstance(fields.get(key), str)
         ]
