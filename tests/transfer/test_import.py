@@ -242,7 +242,7 @@ def test_with_recall_for_users_an_import_picks_facts_and_indexes(cli, upstream, 
 
 
 def test_a_file_that_changes_encoding_is_refused(cli, monkeypatch):
-    monkeypatch.setattr(decode, "_STREAM_SAMPLE", len(CSV.encode()))
+    monkeypatch.setattr(decode, "_STREAM_SAMPLE", len(CSV.encode()) - 1)
     assert "save it as UTF-8" in cli("import", input=CSV.encode() + "s,user,سلام\n".encode("cp1256")).error
 
 

@@ -37,7 +37,7 @@ def openai_message(value: object, *, loose: bool) -> tuple[object, Message]:
             fields.get("role", "type"): "role",
             fields.get("content", "content"): "content",
         }
-        message = {renamed.get(key, key): item for key, item in value.items() if key not in outside}
+        message = {renamed.get(key) or key: item for key, item in value.items() if key not in outside}
         message["role"] = role_of(message.get("role"))
     return written_time(value, fields), with_model(message, value, fields) if loose else message
 
