@@ -20,26 +20,26 @@ from hafiza.text.fold import fold
 
 # In units of log odds. Fitted to three of LoCoMo's conversations and rounded, but for the last two.
 WEIGHTS = {
-    "words": 0.9,
-    "meaning": 0.7,
-    "words around": 2.3,
-    "words of the sitting": 1.3,
-    "meaning of the sitting": 0.2,
-    "answers the words": 0.4,
+    "words": 1.2,
+    "meaning": 0.6,
+    "words around": 2.4,
+    "words of the sitting": 1.6,
+    "meaning of the sitting": 0.3,
+    "answers the words": 0.5,
     "answers the meaning": 0.3,
     "carries on": 0.3,
-    "length": -0.1,
+    "length": 0.15,
     "new words": 0.4,
-    "specifics": 0.8,
-    "ends asking": -0.55,
+    "specifics": 0.7,
+    "ends asking": -0.5,
     "tells a time": 0.4,
-    "late in the sitting": -0.15,
-    "tells when": 2.1,
-    "speaker": 2.7,
-    "addressed": -0.75,
+    "late in the sitting": -0.2,
+    "tells when": 1.8,
+    "speaker": 2.5,
+    "addressed": -0.6,
     "year": 0.3,
-    "month": 3.4,
-    "day": 2.8,
+    "month": 2.9,
+    "day": 2.3,
     "period": 2.9,
     "drowned out": 1.5,
 }
@@ -52,6 +52,8 @@ _EPOCH = date(1970, 1, 1)
 _TOLD_WITHIN_DAYS = 8
 _LEAST_USES_OF_A_NAME = 3
 _USER, _ASSISTANT = ROLES.index("user"), ROLES.index("assistant")
+# Replies up to this many times the length of the user's messages drown nothing out.
+_EVEN_ENOUGH = 1.5
 _MOST_DROWNED = 1.5
 _ABOUT_A_REPLY = re.compile(
     fold(
@@ -153,7 +155,7 @@ def _drowned_out(cues: NDArray[np.void]) -> Floats:
     """The more of the talk the replies take, the more the user's words count. Two people are equals."""
     roles = cues["role"]
     tokens = np.bincount(roles, cues["tokens"], len(ROLES)) + 1
-    lead = np.clip(np.log(tokens[_ASSISTANT] / tokens[_USER]), 0, _MOST_DROWNED)
+    lead = np.clip(np.log(tokens[_ASSISTANT] / tokens[_USER] / _EVEN_ENOUGH), 0, _MOST_DROWNED)
     return np.asarray((roles == _USER) * np.float32(lead), np.float32)
 
 
