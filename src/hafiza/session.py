@@ -186,13 +186,15 @@ class Session:
         question: Sequence[Message] = (),
         answers: Turn | None = None,
         usage: Usage | None = None,
+        ends: Turn | None = None,
     ) -> None:
         """For a framework that logs as it goes: `append`, past the advisors.
 
         `question` comes first, and may repeat the history. `answers` is the prepared turn that the last step
-        answers, so that it can be cached.
+        answers, so that it can be cached. `ends` is one that the steps end some other way. Raises `NotFound`
+        if the session has been erased since either was prepared.
         """
-        self._services.pipeline.record(self._request(question, None, steps=steps), answers, usage)
+        self._services.pipeline.record(self._request(question, None, steps=steps), answers, usage, ends)
 
     def chat(
         self,

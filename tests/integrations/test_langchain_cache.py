@@ -126,3 +126,20 @@ def test_text_that_looks_serialised_stays_text(memory, text):
     cache, generations = HafizaCache(memory), [Generation(text=text)]
     cache.update(text, "llm", generations)
     assert cache.lookup(text, "llm") == generations
+
+
+def test_a_model_that_searches_the_web_is_not_cached(memory, upstream):
+    settings = {"model": "mock", "base_url": upstream.url, "api_key": "k"}
+    model = ChatOpenAI(**settings, model_kwargs={"web_search_options": {}}, cache=HafizaCache(memory))
+    for _ in range(2):
+        model.invoke("What are your fees?")
+    assert len(upstream.chats) == 2
+
+
+def test_runs_with_no_user_share_nothing_between_sessions(memory, upstream):
+    agent = create_agent(
+        ChatOpenAI(model="mock", base_url=upstream.url, api_key="k", cache=HafizaCache(memory))
+    )
+    for thread in "aab":
+        agent.invoke({"messages": [("user", "What are your fees?")]}, {"configurable": {"thread_id": thread}})
+    assert len(upstream.chats) == 2

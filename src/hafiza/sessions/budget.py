@@ -240,8 +240,8 @@ def _start_of_turn(log: Sequence[Logged], first_new: int) -> int:
             start -= 1
     while start and log[start - 1].seq >= first_new and roles[start - 1] in ("user", *INSTRUCTING_ROLES):
         start -= 1
-    # Words that come with new tool results go on with the turn that called the tools.
-    while start and log[start - 1].seq >= first_new and roles[start - 1] in RESULT_ROLES:
+    # Words that came with tool results go on with the turn that called the tools.
+    while start and roles[start - 1] in RESULT_ROLES and log[start - 1].at == log[start].at:
         start -= 1
         while start and roles[start] != "user":
             start -= 1

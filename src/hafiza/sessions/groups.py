@@ -153,7 +153,7 @@ def _capped(message: Message, cap: int, tokenizer: Tokenizer) -> Message:
     kept = dict(message)
     content = message.get("content")
     if isinstance(content, list):
-        pieces = (f"[{part['type']}]" if is_media(part) else part_text(part) for part in content)
+        pieces = (f"[{part.get('type')}]" if part_text(part) is None else part_text(part) for part in content)
         kept["content"] = cut("\n".join(filter(None, pieces)))
     elif content:
         kept["content"] = cut(text_of(message))

@@ -1,6 +1,7 @@
 """The bytes of a saved file, as text."""
 
 import io
+import re
 from typing import IO, TextIO
 
 from charset_normalizer import from_bytes
@@ -20,8 +21,9 @@ def decode(data: bytes) -> str:
 def open_text(file: IO[bytes]) -> TextIO:
     """`decode` for a seekable file, judged by its first 16 MiB. Every line ending is read as a line feed."""
     start = file.read(_STREAM_SAMPLE)
-    if rest_of_line := file.readline():  # so that no character is cut, in UTF-16 either
-        start += rest_of_line + b" " * ((len(start) + len(rest_of_line)) % 2)
+    # On to a space or a quote, so that no character is cut, in UTF-16 either.
+    if rest := re.match(rb'[^\s"]*[\s"]', file.read(2**20)):
+        start += rest[0] + b" " * ((len(start) + rest.end()) % 2)
     file.seek(0)
     return io.TextIOWrapper(file, _encoding(start))
 

@@ -25,6 +25,11 @@ _HOSTED_TOOL_FIELDS = frozenset(
     """web_search_options search_parameters enable_search plugins mcp_servers container
     data_sources""".split()  # noqa: SIM905
 )
+_HOSTED_TOOL_SETTING = re.compile(
+    rf"""["'](?:{"|".join(_HOSTED_TOOL_FIELDS)})["'][:,] (?!None|null|[Ff]alse|\[\])"""
+)
+# Where client libraries hold the fields that they do not know.
+_PASSED_ON = ("extra_body", "extra_args", "model_kwargs")
 _SEARCHING_MODEL = re.compile(r"(?i)[-/]search(-|$)|:online$|(^|/)(sonar|compound)(-|$)|deep-research")
 _OPENS, _CLOSES = re.compile("(?i)<personal>"), re.compile("(?i)</personal>")
 _READABLE = {"system": "system prompt", "earlier": "history", "fields": "message fields", "parts": "media"}
@@ -56,13 +61,23 @@ def hashed_parts(context: Mapping[str, Any]) -> dict[str, str]:
 
 def runs_hosted_tools(request: Request) -> bool:
     """Whether the provider may search or act by itself, which no answer would show."""
-    parameters = request.parameters
+    model = request.model
+    given = [request.parameters, *getattr(model, "own_parameters", ())]
+    return any(map(_names_hosted_tools, given)) or bool(model and _SEARCHING_MODEL.search(model.name))
+
+
+def describes_hosted_tools(settings: str, model: str) -> bool:
+    """`runs_hosted_tools`, for a model whose settings are known only as JSON or a `repr`."""
+    return bool(_HOSTED_TOOL_SETTING.search(settings) or _SEARCHING_MODEL.search(model))
+
+
+def _names_hosted_tools(parameters: Mapping[str, Any]) -> bool:
     tools = parameters.get("tools")
     kinds = [tool.get("type") for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
     return (
         any(kind not in ("function", "custom", None) for kind in kinds)
         or any(parameters[name] not in (None, False, []) for name in _HOSTED_TOOL_FIELDS & parameters.keys())
-        or bool(request.model and _SEARCHING_MODEL.search(request.model.name))
+        or any(_names_hosted_tools(one) for one in map(parameters.get, _PASSED_ON) if isinstance(one, dict))
     )
 
 

@@ -9,7 +9,7 @@ from hafiza.context.facts.forgetting import Hider
 from hafiza.core.forks import PerProcess
 from hafiza.core.json import digest
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, encode, sendable
-from hafiza.errors import InvalidInput, NotFound
+from hafiza.errors import InvalidInput, LimitExceeded, NotFound
 from hafiza.protocols.completion import Completion
 from hafiza.sessions.alignment import Alignment, align, signature
 from hafiza.sessions.alternation import joined
@@ -83,6 +83,13 @@ class Logbook:
 
     def begin(self, turn: Turn) -> None:
         """A session's uid shows whether it was erased during a turn. A first turn needs this instead."""
+        if kept := _set_aside(turn.place.replaced, turn.messages):
+            try:  # now, and not after the model has been paid
+                encode({**turn.messages[0], _REPLACED: kept})
+            except LimitExceeded as error:
+                raise LimitExceeded(
+                    f"with the messages that this edit sets aside, {error}: ask anew"
+                ) from None
         if turn.request.session and turn.history.session is None:
             turn.place = replace(turn.place, begun=self._store.begin(turn.request.session))
 

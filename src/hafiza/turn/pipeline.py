@@ -119,10 +119,12 @@ class Pipeline:
             final.extras,
         )
 
-    def record(self, request: Request, answers: Turn | None, usage: Usage | None) -> None:
+    def record(self, request: Request, answers: Turn | None, usage: Usage | None, ends: Turn | None) -> None:
         """Log what a framework has made, past the advisors. An assistant's last message is the answer."""
         last = next((one for one in request.steps[-1:] if one["role"] == "assistant"), None)
         turn = self._logbook.open(replace(request, steps=request.steps[:-1]) if last else request)
+        if ends:
+            turn.continues(ends)
         self._advisors.before(turn)
         if answers:
             turn.state, turn.place = (

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from hafiza.cache.results import Hit, Miss
 from hafiza.core.json import check_json
 from hafiza.core.limits import checked_count, checked_names
 from hafiza.core.messages import Message, encode
-from hafiza.errors import InvalidInput
+from hafiza.errors import InvalidInput, NotFound
 from hafiza.models.protocols import ChatModel
 from hafiza.protocols.completion import Completion, Usage
 from hafiza.sessions.budget import Budget, Context
@@ -157,6 +157,13 @@ class Turn:
     """Taken for good by whichever comes first: the write that logs the turn, or its cancellation."""
     logged: range | None = None
     """The numbers that its messages were given."""
+
+    def continues(self, earlier: "Turn") -> None:
+        """A run is one turn, however often it is prepared, so an erasure since it began must stop it."""
+        was, now = earlier.history.session, self.history.session
+        if was and (now is None or now.uid != was.uid):
+            raise NotFound("the session was removed during the run")
+        self.place = replace(self.place, begun=earlier.place.begun)
 
     @property
     def caller(self) -> Caller:

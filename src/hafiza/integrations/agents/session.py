@@ -27,7 +27,7 @@ from hafiza.integrations.agents.model import HafizaModel
 from hafiza.integrations.agents.turns import Fitted, definitions, fit
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel
-from hafiza.protocols.completion import Completion, is_whole_answer
+from hafiza.protocols.completion import Completion, citations_field, is_whole_answer
 from hafiza.protocols.items import Item, as_items, as_message
 from hafiza.protocols.reasoning import answer_text
 from hafiza.turn.state import Turn
@@ -171,7 +171,8 @@ class HafizaSession:
         ):
             return None
         self._fitted = None
-        return fitted.turn
+        # A hit here is text alone.
+        return None if citations_field(answer.message) else fitted.turn
 
     def _pop(self) -> Item | None:
         self._has_question = False

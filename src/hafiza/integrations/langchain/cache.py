@@ -15,12 +15,13 @@ from hafiza.cache.results import Hit
 from hafiza.core.json import check_json, digest, dumps, from_bytes, loads, to_bytes
 from hafiza.core.limits import checked_seconds
 from hafiza.errors import InvalidInput
-from hafiza.integrations.langchain.identity import with_owner
+from hafiza.integrations.langchain.identity import named, with_owner
 from hafiza.memory import Memory
 from hafiza.models.langchain import finish_reason, is_reusable
 from hafiza.sessions.caller import Caller
 from hafiza.settings import Reuse
 from hafiza.stores.protocols.cache import Scope
+from hafiza.turn.dependence import describes_hosted_tools
 
 _MODEL_NAME = re.compile(r"""["']model(?:_name|_id)?["'][:,] ["']([\w./:@-]{1,200})["']""")
 # Opens an answer that is more than one text. Others are stored as they read, for the console and the judge.
@@ -109,6 +110,9 @@ class HafizaCache(BaseCache):
                 question, reuse, messages[-1] = text, self._reuse, {**asked, "content": None}
             rest = digest(messages)
         owner, name = with_owner(self._owner), _MODEL_NAME.search(llm_string)
+        if describes_hosted_tools(llm_string, name[1] if name else ""):
+            return None, bool(messages)
+        session = None if owner["user"] else named("session_id", "thread_id")
         scope = Scope(
             tenant=owner["tenant"] or "default", model=name[1] if name else "langchain", **self._scope
         )
@@ -118,6 +122,7 @@ class HafizaCache(BaseCache):
             "scope": scope,
             "context": context,
             "user": owner["user"],
+            "asker": session and digest(session),
             "cache": reuse,
         }
         return request, bool(messages)

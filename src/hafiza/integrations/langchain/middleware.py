@@ -1,7 +1,7 @@
 """Memory and the cache for `create_agent`. One run of the agent is one turn."""
 
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, cast
 from uuid import uuid4
 
@@ -18,7 +18,7 @@ from hafiza.core.bounded import BoundedDict
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, sendable
 from hafiza.core.threads import in_thread
-from hafiza.errors import InvalidInput, NotFound
+from hafiza.errors import InvalidInput
 from hafiza.integrations.langchain import runs
 from hafiza.integrations.langchain.identity import named, with_owner
 from hafiza.integrations.langchain.messages import from_langchain, logged_id, to_langchain, without_thinking
@@ -58,6 +58,7 @@ class _AgentModel(BlockingModel):
     def __init__(self, model: LangChainModel, request: Request) -> None:
         self.name, self.identity = model.name, model.identity
         self._model, self._settings = model, request.model_settings
+        self.own_parameters = [*model.own_parameters, request.model_settings]
 
     def _reply(
         self, messages: Sequence[Message], parameters: Mapping[str, Any], stream: bool
@@ -121,7 +122,7 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
             session = self._session(runtime)
             # A run that is resumed from its last checkpoint may have been logged already.
             if call or list(map(logged_id, session.messages(last=1))) != [logged_id(messages[-1])]:
-                session.record(messages[given:], question=messages[:given])
+                session.record(messages[given:], question=messages[:given], ends=call.turn if call else None)
         return {"hafiza_run": {**run, "last": logged_id(messages[-1]), "logged": True}}
 
     async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
@@ -180,11 +181,8 @@ class HafizaMiddleware(AgentMiddleware[_State, Any, Any]):
             model=_AgentModel(self._model(request.model), request),
         )
         previous = self._calls.get(run["key"])
-        if previous:  # the run is one turn, which an erasure since its first call must stop
-            was, now = previous.turn.history.session, turn.history.session
-            if was and (now is None or now.uid != was.uid):
-                raise NotFound("the session was removed during the run")
-            turn.place = replace(turn.place, begun=previous.turn.place.begun)
+        if previous:
+            turn.continues(previous.turn)
         before = previous.turn.context.messages if previous else []
         stale = previous.stale if previous else 0
         call = _Call(turn, messages, stale if turn.context.messages[: len(before)] == before else len(own))

@@ -49,7 +49,7 @@ class RedisKeys:
     def find_sign_in(self, hashed: str) -> ApiKey | None:
         found = self._call(lambda redis: redis.get(_SIGN_IN + hashed))
         key_hashed, expires = loads(found) if found else (None, 0)
-        return self.find(key_hashed) if expires > time.time() else None
+        return self.find(key_hashed) if key_hashed and expires > time.time() else None
 
     def remove_sign_in(self, hashed: str) -> None:
         self._call(lambda redis: redis.delete(_SIGN_IN + hashed))
