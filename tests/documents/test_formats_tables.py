@@ -23,6 +23,18 @@ def test_csv_reads_the_same_however_it_was_saved(text):
     assert file_text(text.encode(), "a.csv").text == FEES
 
 
+def test_rows_above_the_header_are_not_taken_for_it():
+    text = "Fees\nDate,1 May\nBy,Sara\nCity,Out,Back\nFez,3,4"
+    assert file_text(text.encode(), "a.csv").text == (
+        "### Fees\n\nDate | 1 May\n\nBy | Sara\n\n| City | Out | Back |\n|---|---|---|\n| Fez | 3 | 4 |"
+    )
+
+
+def test_names_over_groups_of_columns_join_the_header():
+    text = file_text(b"Place,,Fee,\nCity,Land,Out,Back\nFez,Morocco,3,4", "a.csv").text
+    assert text.startswith("| Place / City | Place / Land | Fee / Out | Fee / Back |\n")
+
+
 def test_a_quotation_mark_that_is_never_closed_is_refused_with_its_line():
     with pytest.raises(hafiza.InvalidInput, match=r"a\.csv: line 2: not valid CSV"):
         file_text(b'a,b\n1,"2\n3,4\n', "a.csv")

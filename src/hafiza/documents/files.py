@@ -55,10 +55,6 @@ def _refuse_folder(error: OSError) -> None:
     raise InvalidInput(f"{error.filename}: {error.strerror}") from error
 
 
-def read_file(path: str | os.PathLike[str]) -> str:
-    return file_text(Path(path), str(path)).text
-
-
 def file_text(file: Path | bytes, filename: str) -> FileText:
     """The text of a file as Markdown. An error or a warning starts with `filename`."""
     try:

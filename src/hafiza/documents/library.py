@@ -3,7 +3,7 @@
 import builtins
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,17 +16,13 @@ from hafiza.core.limits import (
     checked_names,
     checked_text,
 )
+from hafiza.documents.passages import passages_of
 from hafiza.documents.search import DocumentSearch
-from hafiza.documents.tables import TABLE, table_passages
 from hafiza.errors import InvalidInput, LimitExceeded
-from hafiza.search.chunking import Section, section_chunks, sections
 from hafiza.search.document_indexes import indexed
 from hafiza.search.index import pack
 from hafiza.search.indexer import Indexer
 from hafiza.stores.protocols.documents import Document, DocumentInfo, DocumentStore, Passage
-
-# One vector says little about a long text, least of all across languages.
-_LONGEST_PASSAGE = 320
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +130,7 @@ class Documents:
         embedder = self._indexer.embedder
         embedder.load()
         pieces, size = [], 0
-        for piece in _passages(name, text, embedder.fits):
+        for piece in passages_of(name, text, embedder.fits):
             pieces.append(piece)
             if (size := size + len(piece.text)) > 2 * MAX_DOCUMENT_CHARACTERS:
                 raise LimitExceeded(
@@ -190,22 +186,6 @@ class Documents:
         k = checked_count("k", k, least=1)
         sets = self._store.visible_sets(checked_name("tenant", tenant), security, domain or "default")
         return self._search.best(tenant, sets, self._indexer.query(question), k) if sets else []
-
-
-def _passages(name: str, text: str, fits: Callable[[str], bool]) -> Iterator[Passage]:
-    def prose(part: Section) -> Iterator[Passage]:
-        for chunk in section_chunks(text, part, fits, _LONGEST_PASSAGE):
-            yield Passage(name, text[chunk.start : chunk.end], chunk.heading, chunk.continues)
-
-    for start, body, end, heading in sections(text):
-        for table in TABLE.finditer(text, text.rfind("\n", 0, body) + 1, end):
-            if table.start() > body:  # headings alone are in the passages' `heading` already
-                yield from prose(Section(start, body, table.start(), heading))
-            yield from (
-                Passage(name, rows, heading) for rows in table_passages(table, fits, _LONGEST_PASSAGE)
-            )
-            start = body = table.end()
-        yield from prose(Section(start, body, end, heading))
 
 
 def _check(name: str, tenant: str) -> None:

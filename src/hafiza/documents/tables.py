@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 from hafiza.search.chunking import chunks
 
@@ -36,6 +37,10 @@ def table_passages(table: re.Match[str], fits: Callable[[str], bool], longest: i
     names = _cells(table["header"])
     head = f"{table_row(names)}\n|{'---|' * len(names)}\n" if any(names) else ""
     of_questions = any(_QUESTIONS.search(name) for name in names)
+    labels = [f"{' '.join(name.split())[:_LONGEST_LABEL]}: " if name else "" for name in names]
+    for name in names:
+        if len(name) > _LONGEST_LABEL:  # its label has only the start
+            yield from (name[chunk.start : chunk.end] for chunk in chunks(name, fits, longest))
     held, is_empty = "", True
     for line in table["rows"][1:].split("\n"):
         if not any(cells := _cells(line)):
@@ -46,11 +51,13 @@ def table_passages(table: re.Match[str], fits: Callable[[str], bool], longest: i
             yield held
             held = ""
         if alone:
-            yield from _labelled(names, cells)
+            yield from _labelled(labels, cells)
         else:
             held = f"{held}\n{row}" if held else head + row
-    if held or is_empty:
-        yield held or table[0].strip()
+    if held:
+        yield held
+    if is_empty:
+        yield from _labelled([], [cell or "-" for cell in names])
 
 
 def _cells(line: str) -> list[str]:
@@ -59,11 +66,9 @@ def _cells(line: str) -> list[str]:
     return [_BREAK.sub("\n", cell.strip().replace("\\|", "|")) for cell in cells]
 
 
-def _labelled(names: list[str], cells: list[str]) -> Iterator[str]:
+def _labelled(labels: list[str], cells: list[str]) -> Iterator[str]:
     """Each cell after its column's name. Each part of a very long row starts with what the row is about."""
-    labels = [f"{' '.join(name.split())}: " if name else "" for name in names[: len(cells)]]
-    labels += [""] * (len(cells) - len(labels))
-    fields = [(label, cell) for label, cell in zip(labels, cells, strict=True) if cell]
+    fields = [(label, cell) for label, cell in zip_longest(labels[: len(cells)], cells, fillvalue="") if cell]
     if len(whole := "\n".join(map("".join, fields))) <= LONGEST_ROW:
         yield whole
         return
@@ -74,7 +79,7 @@ def _labelled(names: list[str], cells: list[str]) -> Iterator[str]:
         if label + cell == start:
             continue
         for chunk in chunks(cell, lambda _: True):
-            part = label[-_LONGEST_LABEL:] + cell[chunk.start : chunk.end]
+            part = label + cell[chunk.start : chunk.end]
             if held != start and len(held) + len(part) > LONGEST_ROW // 2:
                 yield held
                 held = start

@@ -118,6 +118,17 @@ def test_one_far_cell_does_not_fill_the_memory():
         file_text(saved.getvalue(), "a.xlsx")
 
 
+def test_one_damaged_sheet_is_not_passed_over():
+    with (
+        zipfile.ZipFile(SAMPLES / "prices.xlsx") as whole,
+        zipfile.ZipFile(saved := io.BytesIO(), "w") as cut,
+    ):
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: 900 if name.endswith("/sheet1.xml") else None])
+    with pytest.raises(hafiza.InvalidInput, match=r"damaged.*sheet1"):
+        file_text(saved.getvalue(), "a.xlsx")
+
+
 def test_a_damaged_file_or_another_archive_is_refused():
     with pytest.raises(hafiza.InvalidInput, match="damaged or cut short"):
         file_text((SAMPLES / "policy.docx").read_bytes()[:-200], "a.docx")

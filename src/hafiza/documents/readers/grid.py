@@ -11,6 +11,7 @@ from hafiza.errors import LimitExceeded
 
 MOST_CELLS = 2_000_000
 _MOST_HEADER_ROWS = 4
+_MOST_ROWS_ABOVE = 20
 _LONGEST_REPEATED = 80
 _FIGURE = re.compile(r"[^\d\n]{0,5}\d[\d\W]*[^\d\n]{0,6}")
 _YEAR = re.compile(r"(?:1[349]|20)\d\d")
@@ -39,7 +40,9 @@ def table_text(rows: Sequence[Row], header_rows: int | None = None) -> str:
 
 def sheet_text(rows: Sequence[Row]) -> str:
     """A sheet may hold several tables, one below another, each under its title."""
-    return "\n\n".join(block for table in _stacked(rows) for block in _blocks(table, None, "### "))
+    tables = list(_stacked(rows))
+    check_cells(sum(len(table) * max(map(len, table), default=0) for table in tables))
+    return "\n\n".join(block for table in tables for block in _blocks(table, None, "### "))
 
 
 def _filled(row: Row) -> list[Cell]:
@@ -81,26 +84,25 @@ def _blocks(rows: list[Row], header_rows: int | None, title_mark: str) -> Iterat
     rows = [[row[at] if at < len(row) else EMPTY for at in columns] for row in rows]
     titles = next((at for at, row in enumerate(rows) if _opens_table(row)), len(rows))
     if titles >= len(rows) - 1:
-        yield from ("\n\n".join(cell.text for cell in _filled(row)) for row in rows[:titles])
-        yield from (" | ".join(cell.text for cell in _filled(row)) for row in rows[titles:])
+        yield from map(_line, rows)
         return
-    for at, row in enumerate(rows[:titles]):
-        title = _filled(row)[0].text
-        yield title if at or "\n" in title or len(title) > _LONGEST_REPEATED else title_mark + title
+    if header_rows is None:
+        titles = _header_start(rows, titles)
+    for at, title in enumerate(map(_line, rows[:titles])):
+        is_heading = title_mark and not at and "\n" not in title and len(title) <= _LONGEST_REPEATED
+        yield (title_mark if is_heading else "") + title.removeprefix("# ")
     rows = rows[titles:]
     if header_rows is None or not titles < (header_rows or titles + 1) < titles + len(rows):
         header_rows = _header_rows(rows)
     else:
         header_rows = max(header_rows - titles, 0) and max(header_rows - titles, _header_rows(rows))
-    names = [
-        " / ".join(dict.fromkeys(row[at].text for row in rows[:header_rows] if row[at].text))
-        for at in range(len(columns))
-    ]
+    columns_named = zip(*(_texts(row) for row in rows[:header_rows] or [[EMPTY] * len(columns)]), strict=True)
+    names = [" / ".join(filter(None, dict.fromkeys(parts))) for parts in columns_named]
     lines, size = [table_row(names), "|" + "---|" * len(names)], 0
     header = [cell.text for cell in rows[0]] if header_rows else None
     for row in rows[header_rows:]:
         if [cell.text for cell in row] != header:  # as printed lists repeat it
-            lines.append(table_row(_texts(row)))
+            lines.append(table_row(_texts(row, is_note=len(_filled(row)) == 1)))
             if (size := size + len(lines[-1])) > MAX_DOCUMENT_CHARACTERS:
                 raise LimitExceeded(
                     f"a table is longer than {MAX_DOCUMENT_CHARACTERS:,} characters: split it"
@@ -111,6 +113,28 @@ def _blocks(rows: list[Row], header_rows: int | None, title_mark: str) -> Iterat
 def _opens_table(row: Row) -> bool:
     """A title is alone in its row. So may be a header with an empty corner, but it fills the rest."""
     return len(_filled(row)) > 1 or (len(row) > 1 and not row[0].text and all(cell.text for cell in row[1:]))
+
+
+def _line(row: Row) -> str:
+    return " | ".join(cell.text for cell in _filled(row))
+
+
+def _header_start(rows: list[Row], first: int) -> int:
+    """Rows such as "Date | 1 May" may stand above the header. One that names groups of columns joins it."""
+    width = len(rows[0])
+    for at in range(first, min(first + _MOST_ROWS_ABOVE, len(rows) - 1)):
+        if len(_columns(rows[at])) <= max(2, width // 2) and len(_columns(rows[at])) < width:
+            continue
+        if at == first or not all(_YEAR.fullmatch(rows[at][column].text) for column in _figures(rows[at])):
+            break
+        above = rows[at - 1]
+        if len(_filled(above)) < 2 or _figures(above) or _columns(above) == {0, 1}:
+            return at
+        # CSV has no merged cells, so a group's name stands over its first column alone.
+        group = EMPTY
+        rows[at - 1] = [group := cell if cell.text else group for cell in above]
+        return at - 1
+    return first
 
 
 def _header_rows(rows: list[Row]) -> int:
@@ -134,9 +158,8 @@ def _divides(above: Row, row: Row) -> bool:
     ) and (row[0] is above[0] or not row[0].text or not _figures(row) or not above[0].text)
 
 
-def _texts(row: Row) -> list[str]:
+def _texts(row: Row, is_note: bool = False) -> list[str]:
     """A merged cell is given in each of its places, except that a note across a row is given once."""
-    is_note = len(_filled(row)) == 1
     return [
         "" if at and cell is row[at - 1] and (is_note or len(cell.text) > _LONGEST_REPEATED) else cell.text
         for at, cell in enumerate(row)

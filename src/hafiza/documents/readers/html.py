@@ -194,7 +194,7 @@ class _Reader(HTMLParser):
         if len(self._tables) >= _DEEPEST_TABLE:
             return
         width = max((max(row) + 1 for row in table.rows if row), default=0)
-        check_cells(width * len(table.rows))
+        self._count(width * len(table.rows) - sum(map(len, table.rows)))
         grid = [[row.get(at, EMPTY) for at in range(width)] for row in table.rows]
         cells = dict.fromkeys(cell for row in grid for cell in row)
         is_marked = table.header_rows or table.names_rows

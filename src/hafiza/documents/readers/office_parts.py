@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+from xml.parsers import expat
 from zipfile import ZipFile
 
 from hafiza.core.archives import open_archive
+from hafiza.errors import InvalidInput
 
 LARGEST_XML = 64 * 2**20
 LARGEST_UNPACKED = 256 * 2**20
@@ -78,7 +80,9 @@ def prepared(data: bytes) -> Prepared:
             if name.endswith(".xml"):
                 xml = part.decode(errors="surrogateescape")
                 for names, mend in _MENDS.items():
-                    xml = mend(xml) if fnmatchcase(name, names) else xml
+                    if fnmatchcase(name, names):
+                        _check_whole(name, part)
+                        xml = mend(xml)
                 warnings += [
                     say for names, sign, say in _WARNINGS if fnmatchcase(name, names) and re.search(sign, xml)
                 ]
@@ -87,6 +91,14 @@ def prepared(data: bytes) -> Prepared:
                 part = xml.encode(errors="surrogateescape")
             copy.writestr(name, part)
     return Prepared(mended.getvalue(), list(dict.fromkeys(margins)), list(dict.fromkeys(warnings)))
+
+
+def _check_whole(name: str, part: bytes) -> None:
+    """anydoc would pass over a damaged sheet or slide without a word."""
+    try:
+        expat.ParserCreate().Parse(part, True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise InvalidInput(f"it is damaged ({name!r:.80}: {error})") from None
 
 
 def _is_markup(name: str) -> bool:
