@@ -2,15 +2,18 @@
 
 import math
 import time
+from array import array
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from hafiza.cache.evidence.index import Index, Members
-from hafiza.cache.evidence.questions import Question
+from hafiza.cache.evidence.questions import Question, hashed, letter_runs
 from hafiza.cache.evidence.ranking import Ranking, ranked
 from hafiza.cache.evidence.risk import RiskModel
+from hafiza.cache.verifier import read
+from hafiza.text.fold import fold
 
 FEWEST_PEOPLE = 3
 """Fewer people cannot set an answer for others, nor show that their context leaves it unchanged."""
@@ -19,9 +22,10 @@ _LEAST_GROUP, _LEAST_UNJUDGED_GROUP = 2, 4
 # A word that this share of a group's questions have is part of what they ask.
 _CORE = 0.6
 _SUBSTITUTED = 2
-_WIDE_USE = 2
-_CLEAR_SUPPORT, _FAINT_SUPPORT = 0.7, 0.1
+WIDE_USE, _MANY_GROUPS, _SLIP = 2, 3, 0.45
+_UNTAUGHT, _CLEAR_RISK = RiskModel(), 0.01
 _LOOKED_BACK = 200
+_CROWDED_FROM = 800
 _PERSONAL_AUDITS = 2
 _PRESUMED_ONE_IN = 5
 
@@ -45,10 +49,10 @@ class Assessment:
         return self.ranking.best.group
 
 
-def assess(index: Index, model: RiskModel, asked: Question, *, judged: bool) -> Assessment | None:
+def assess(index: Index, model: RiskModel, text: str, asked: Question, *, judged: bool) -> Assessment | None:
     if (ranking := ranked(index, asked)) is None:
         return None
-    barred = _unclear(index, ranking, asked, judged=judged)
+    barred = _unclear(index, ranking, text, asked, judged=judged)
     if context := asked.context:
         unproven = sum(not index.contexts.is_harmless(term) for term in context.said)
         features = ranking.features._replace(personal=1, unproven_words=math.log1p(unproven))
@@ -91,12 +95,13 @@ def progress(model: RiskModel, max_wrong: float, *, judged: bool) -> str:
         )
     if model.most_risk(max_wrong, judged=judged) is not None:
         return f"{checks:,} checks show that clear matches are wrong under {within} of the time."
+    if not judged and model.grouped_at > _CROWDED_FROM and model.is_crowded:
+        return "The questions lie too close together to be told apart by their answers' words. Set a judge."
     if checks < (needed := math.ceil(2.3 / max_wrong)):
         return (
             f"It takes {needed:,} checks of clear matches to show a bound of {within}; there are {checks:,}."
         )
-    advice = "" if judged else " Without a judge, answers that are worded alike cannot be told apart."
-    return f"So far {checks:,} checks show no reuse here to be wrong under {within} of the time.{advice}"
+    return f"So far {checks:,} checks show no reuse here to be wrong under {within} of the time."
 
 
 def unconfirmed(found: Assessment) -> Objection | None:
@@ -119,14 +124,14 @@ def _has_plain_member(index: Index, group: Members, asked: Question) -> bool:
     members, said = group.questions[-_LOOKED_BACK:], set(asked.terms)
     if any(adds_nothing(member, asked) for member in members):
         return True
-    # Failing that, one may put it in other words, if those are in wide use and the group does not turn on them.
+    # Failing that, one may use other words, if they are in wide use and the group does not turn on them.
     if any(
         group.terms[term] > _CORE * len(group.questions) for term in members[-1].terms if term not in said
     ):
         return False
     return any(
         len(said.difference(member.terms)) > len(said) // 4
-        and all(index.terms[term] - group.terms[term] >= _WIDE_USE for term in set(member.terms) - said)
+        and all(index.terms[term] - group.terms[term] >= WIDE_USE for term in set(member.terms) - said)
         for member in members
     )
 
@@ -169,7 +174,7 @@ def _first_few(names: Iterable[str | None], most: int = FEWEST_PEOPLE) -> set[st
     return found
 
 
-def _unclear(index: Index, ranking: Ranking, asked: Question, *, judged: bool) -> Objection | None:
+def _unclear(index: Index, ranking: Ranking, text: str, asked: Question, *, judged: bool) -> Objection | None:
     best = ranking.best
     if len(best.group.questions) < (_LEAST_GROUP if judged else _LEAST_UNJUDGED_GROUP):
         return Objection("evidence", "Too few of the nearest questions are known to share an answer.")
@@ -178,17 +183,17 @@ def _unclear(index: Index, ranking: Ranking, asked: Question, *, judged: bool) -
             "unseen", "A word that its group has not seen stands in place of one that it shares."
         )
     # Answers about two similar things have similar words, so only a judge can show a new word to be harmless.
-    if ranking.unseen and not judged:
+    if ranking.unseen and not judged and not _are_harmless(index, ranking, text):
         return Objection(
             "unseen", "It has a word that its group has not seen, which only a judge can excuse."
         )
-    if not judged and not _is_clear(ranking):
+    if not judged and not is_clear(ranking):
         return Objection("evidence", "It does not belong clearly to one group, and there is no judge.")
     return None
 
 
 def _substitutes(ranking: Ranking, asked: Question) -> bool:
-    """Whether it is one of the group's questions with a new word for a telling one: "receipt" for "invoice"."""
+    """Whether it is a member's question with a new word for a telling one: "receipt" for "invoice"."""
     group, seen = ranking.best.group, set(asked.terms) - ranking.unseen
     if not 0 < len(ranking.unseen) <= _SUBSTITUTED:
         return False
@@ -201,9 +206,25 @@ def _substitutes(ranking: Ranking, asked: Question) -> bool:
     )
 
 
-def _is_clear(ranking: Ranking) -> bool:
-    best, *rivals = ranking.candidates
-    return best.support >= _CLEAR_SUPPORT and all(rival.support < _FAINT_SUPPORT for rival in rivals)
+def _are_harmless(index: Index, ranking: Ranking, text: str) -> bool:
+    """Whether each unseen word is one that any group may have, or a slip for one that this group has."""
+    reading = read(text)
+    spellings = [set(array("H", member.spelling)) for member in ranking.best.near]
+    for term in reading.terms:
+        if (known := hashed(term)) not in ranking.unseen:
+            continue
+        if sum(known in group.terms for group in index.groups.values()) >= _MANY_GROUPS:
+            continue
+        word = fold(reading.as_typed(term))
+        runs = letter_runs(word)
+        if word not in reading.rare or all(len(runs & some) < _SLIP * len(runs) for some in spellings):
+            return False
+    return True
+
+
+def is_clear(ranking: Ranking) -> bool:
+    """By the model's first weights, which suit needs that lie close. Local comparisons cannot ease them."""
+    return _UNTAUGHT.risk(ranking.features) <= _CLEAR_RISK
 
 
 def _personal(index: Index, group: Members, asked: Question) -> Objection | None:
@@ -219,8 +240,10 @@ def _personal(index: Index, group: Members, asked: Question) -> Objection | None
 
 def _is_plain_repeat(found: Assessment) -> bool:
     """Several people with contexts like this one asked in these very words, and all had one answer."""
-    asked, ranking = found.asked, found.ranking
-    if not asked.context or ranking.features.unproven_words or found.group.mistakes or not _is_clear(ranking):
+    asked, (best, *rivals) = found.asked, found.ranking.candidates
+    if not asked.context or found.ranking.features.unproven_words:
         return False
-    same = [member for member in ranking.best.near if member.terms == asked.terms]
-    return bool(asked.terms) and len(people(same)) >= FEWEST_PEOPLE
+    others = [one for rival in rivals if best.group.differs[rival.group.id] for one in rival.near]
+    if any(map(asked.has_words_of, others)):
+        return False
+    return len(people(list(filter(asked.has_words_of, best.near)))) >= FEWEST_PEOPLE

@@ -21,7 +21,7 @@ MAX_LOADED_QUESTIONS = 50_000
 _QUESTIONS_AN_AUDIENCE = 15  # what an empty one costs
 _REMEMBERED_DEMAND = 2000
 # A shared answer costs a call, so it must be expected to serve more than one question before it expires.
-_WORTH, _LIFETIMES = 0.8, 5
+_WORTH, _LIFETIMES = 0.7, 6
 
 
 def audience_of(query: Query, embedder: str) -> Audience:
@@ -36,11 +36,6 @@ def _audience(
     tenant: str, security: str | None, domain: str, user: str | None, asker: str | None, embedder: str
 ) -> Audience:
     return Audience(digest(tenant, security, domain, user, asker, embedder), tenant, security, domain, user)
-
-
-def is_private(query: Query) -> bool:
-    """Whether the audience is one person."""
-    return query.scope.security is None and (query.user is not None or query.asker is not None)
 
 
 class Demand:

@@ -15,7 +15,7 @@ _PROMPT_WORD = re.compile(r"\w+(?:[-/:.@]\w+)*")
 _OPEN_PLACE = 7
 _COMMON = 0.25
 # A word changes answers once it has been behind this many surprises, in this share of its turns.
-_SURPRISES, _SURPRISING = 2.0, 0.4
+_SURPRISES, _SURPRISING = 2.5, 0.6
 _START = 0
 
 
@@ -35,6 +35,14 @@ class _Word:
     agreed: int = 0
     first_person: str | None = None
     several_people: bool = False
+
+
+def without_prompt(answer: str, personal: Personal) -> str:
+    """The answer as it would read for anyone: without the name, or whatever else it took from the prompt."""
+    taken = set(_PROMPT_WORD.findall(fold(personal.prompt)))
+    return _PROMPT_WORD.sub(
+        lambda word: "" if word[0] in taken and not word[0].isdigit() else word[0], fold(answer)
+    )
 
 
 class ContextRecord:
@@ -57,7 +65,9 @@ class ContextRecord:
                     following.add(word)
         if compared:
             # Agreeing with someone who said the same shows nothing about the word.
-            for term in context.said - (compared.context.said if compared.context else frozenset()):
+            said = context.said - (compared.context.said if compared.context else frozenset())
+            # Nor does a difference that another word already explains.
+            for term in (not question.agreed and list(filter(self._changes_answers, said))) or said:
                 record = self._said.get(term) or self._said.setdefault(term, _Word())
                 record.expected += question.expected
                 if question.agreed:
@@ -67,20 +77,27 @@ class ContextRecord:
 
     def changes_answers(self, context: Context) -> bool:
         """Whether something was said after which answers have tended to differ from other people's."""
-        return any(
-            word.expected - word.agreed >= max(_SURPRISES, _SURPRISING * word.expected)
-            for term in context.said
-            if (word := self._said.get(term))
+        return any(map(self._changes_answers, context.said))
+
+    def _changes_answers(self, term: int) -> bool:
+        word = self._said.get(term)
+        return word is not None and word.expected - word.agreed >= max(
+            _SURPRISES, _SURPRISING * word.expected
         )
 
     def is_harmless(self, term: int) -> bool:
         """Whether several people who had said it got the same answers as others."""
         word = self._said.get(term)
-        return word is not None and word.several_people and word.agreed >= word.expected - 1
+        return word is not None and word.several_people and word.agreed >= 0.7 * word.expected
 
     def traits(self, context: Context) -> set[int]:
         """The words of a personal prompt that may set a kind of person apart: a plan, but not a name."""
         return {word for phrase in context.prompt for word in self._traits(phrase)}
+
+    def traits_named(self, context: Context, answer: str) -> set[int]:
+        """Those that the answer speaks of, unless everyone has them."""
+        named = self.traits(context).intersection(map(hashed, _PROMPT_WORD.findall(fold(answer))))
+        return {word for word in named if 0 < self._having[word] < self._prompts}
 
     def _traits(self, phrase: tuple[int, ...]) -> Iterator[int]:
         in_open_place = False

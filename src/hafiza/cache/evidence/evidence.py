@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from hafiza.cache.evidence.answers import answers_agree
+from hafiza.cache.evidence.approved import adopt_approved
 from hafiza.cache.evidence.assessment import (
     Assessment,
     Objection,
@@ -12,16 +14,18 @@ from hafiza.cache.evidence.assessment import (
     objection,
     progress,
 )
-from hafiza.cache.evidence.audiences import Audiences, audience_of, is_private
+from hafiza.cache.evidence.audiences import Audiences, audience_of
 from hafiza.cache.evidence.bearing import Bearing, unproven
 from hafiza.cache.evidence.contexts import context_of
 from hafiza.cache.evidence.judge import CountCall, Judge, Referee
-from hafiza.cache.evidence.learning import Learning, Observation
+from hafiza.cache.evidence.learning import Learning
+from hafiza.cache.evidence.observation import Means, Observation
 from hafiza.cache.evidence.personal import Personal, SharedAnswer
-from hafiza.cache.evidence.proposals import Proposed, conflict, live_answer
-from hafiza.cache.evidence.questions import Question, described
+from hafiza.cache.evidence.proposals import Proposed, answering, conflict, live_answer
+from hafiza.cache.evidence.questions import Question, Sample, described, letter_runs
 from hafiza.cache.evidence.queue import Queue
 from hafiza.cache.evidence.risk import RiskModel
+from hafiza.cache.evidence.sharing import Sharing
 from hafiza.cache.policy import Query
 from hafiza.cache.verifier import about_now
 from hafiza.core.background import Background
@@ -30,7 +34,7 @@ from hafiza.core.json import digest
 from hafiza.embedding.checked import CheckedEmbedder
 from hafiza.embedding.int8 import Floats
 from hafiza.stores.protocols.cache import CacheStore, Entry
-from hafiza.stores.protocols.evidence import Group, Source
+from hafiza.stores.protocols.evidence import Group, Learned, Source
 from hafiza.stores.protocols.sessions import Appended
 
 _AUDIENCES_TOLD = 20
@@ -42,6 +46,7 @@ class _Held:
 
     audiences: Audiences
     bearing: Bearing
+    sharing: Sharing
 
 
 class Evidence:
@@ -59,10 +64,11 @@ class Evidence:
         self._embedder = embedder
         self._max_wrong = max_wrong
         self._judged = judge is not None
-        self._referee = judge and Referee(judge, self._store, count_call)
-        self._held = PerProcess(lambda: _Held(Audiences(self._store), Bearing(embedder)))
-        self._learning = Learning(
-            self._store, lambda: self._held.get().audiences, embedder, max_wrong, self._referee, count_call
+        self._means = Means(
+            self._store, max_wrong, judge and Referee(judge, self._store, count_call), count_call
+        )
+        self._held = PerProcess(
+            lambda: _Held(Audiences(self._store), Bearing(embedder), Sharing(self._means))
         )
         self._queue = PerProcess(lambda: Queue(background))
 
@@ -93,10 +99,17 @@ class Evidence:
             model = known.model
             if not (explain or personal) and model.most_risk(self._max_wrong, judged=self._judged) is None:
                 return None
-            found = assess(known.index, model, _asked(query, vector, personal), judged=self._judged)
+            found = assess(
+                known.index, model, query.question, _asked(query, vector, personal), judged=self._judged
+            )
             if found is None:
                 return None
             refused = objection(found, model, self._max_wrong, judged=self._judged)
+            members = (
+                answering(known.index, found, partitions, judged=self._judged)
+                if explain or not refused
+                else []
+            )
             said = unproven(personal, known.index.contexts) if personal and not refused else []
         if personal:
             held.bearing.remember(query.question, vector)
@@ -104,7 +117,7 @@ class Evidence:
             refused or self._guarded(query, found) or (held.bearing.objection(said, vector) if said else None)
         )
         live = (
-            live_answer(self._store, query.question, found, partitions, judged=self._judged)
+            live_answer(self._store, query.question, found, members, judged=self._judged)
             if explain or not refused
             else None
         )
@@ -146,7 +159,7 @@ class Evidence:
 
         def learn() -> None:
             asked = _asked(query, vector, personal)
-            self._learning.learn(
+            self._learn(
                 Observation(query, asked, answer, source, entry, audit, personal, share, approved_partitions)
             )
 
@@ -155,12 +168,15 @@ class Evidence:
 
     def feedback(self, entry: Entry, question: str | None, *, right: bool) -> None:
         """A verdict on a learned hit raises or eases the doubt on its group, before this returns."""
-        self._learning.take_verdict(entry, right=right)
+        for audience, group in self._store.groups_of(entry.scope.tenant, entry.id):
+            with self._held.get().audiences.current(audience) as known:
+                revise = partial(_after_verdict, group, right, known.index.samples)
+            self._store.learn(Learned(audience, Source(audience.tenant, entry=entry.id)), revise)
 
     def agree(self, tenant: str, question: str, fresh: str, cached: str) -> bool | None:
         """Whether two answers say the same. None if the judge failed or is over its cap."""
-        if self._referee:
-            return self._referee.verdict(tenant, question, fresh, cached).same
+        if self._means.referee:
+            return self._means.referee.verdict(tenant, question, fresh, cached).same
         return answers_agree(fresh, cached)
 
     def groups(self, tenant: str, limit: int, offset: int) -> list[Group]:
@@ -180,10 +196,31 @@ class Evidence:
     def forget(self) -> None:
         """Drop all that this process holds. It is read again from the store."""
         self._held.pop()
+        letter_runs.cache_clear()
+
+    def _learn(self, seen: Observation) -> None:
+        held, audience = self._held.get(), audience_of(seen.query, self._embedder.identity)
+        if seen.approved_partitions:
+            adopt_approved(self._store, held.audiences, self._embedder, audience, seen.approved_partitions)
+        with held.audiences.current(audience, recount=True) as known:
+            found = assess(known.index, known.model, seen.query.question, seen.asked, judged=self._judged)
+            if (
+                found
+                and seen.personal
+                and not objection(found, known.model, self._max_wrong, judged=self._judged)
+            ):
+                known.demand.note(found.group.id)
+            learning = Learning(self._means, held.sharing, audience, known, seen)
+        learning.run(found)
+        # Catching up here spares the next lookup.
+        with held.audiences.current(audience) as known:
+            due = held.sharing.due(seen.query.partition)
+        for renewable in due:
+            held.sharing.renew(renewable, audience, known)
 
     def _learns(self, query: Query, personal: Personal | None) -> bool:
         """One person's answers cannot show that a context does not matter."""
-        return bool(self._max_wrong) and not (personal and is_private(query))
+        return bool(self._max_wrong) and not (personal and query.is_private)
 
     def _guarded(self, query: Query, found: Assessment) -> Objection | None:
         if about_now(query.question):
@@ -198,3 +235,11 @@ def _asked(query: Query, vector: Floats, personal: Personal | None) -> Question:
     if personal:
         asked.asker, asked.context = asked.asker or personal.person, context_of(personal)
     return asked
+
+
+def _after_verdict(group: str, right: bool, samples: Sequence[Sample], body: bytes | None) -> bytes:
+    model = RiskModel.decoded(body)
+    model.note_outcome(group, right=right)
+    if not right:
+        model.note_complaint(samples)
+    return model.encoded()

@@ -10,18 +10,21 @@ from numpy.typing import NDArray
 
 from hafiza.cache.evidence.contexts import ContextRecord
 from hafiza.cache.evidence.questions import BUCKETS, Question, Sample
+from hafiza.core.bounded import BoundedDict
 from hafiza.embedding.int8 import Codes, Floats, dots, quantised
 
 _WIDTH = 512
 # The share of similarity that comes from spelling, which holds up in dialects where embeddings do not.
 _SPELLING = 0.38
 _NEIGHBOURS = 48
-_RIDGE = 0.2
+_RIDGES = np.array([0.2, 0.2, 0.2, 1.5], np.float32)[:, None, None]
+_FORECAST_WIDTH, _KEPT_FORECASTS = 1024, 500
 # More copies of one wording would crowd its rivals out of the neighbourhood.
 _COPIES = 3
 # Everything is weighed again whenever the index has grown by this much.
 _GROWTH = 1.2
 _AT_ONCE = 512
+_FEW_ANSWERS = 10
 
 
 @dataclass(slots=True)
@@ -75,6 +78,7 @@ class Neighbour(NamedTuple):
     share: float
     meaning_share: float
     spelling_share: float
+    smooth_share: float
 
 
 class _View:
@@ -137,11 +141,24 @@ class Index:
         if not len(rows):
             return []
         among = [view.among(rows) for view in self._views]
-        kernels = np.array([_blended(*among), *among]) ** 2 + _RIDGE * np.eye(len(rows), dtype=np.float32)
-        targets = np.maximum([near[rows], meaning[rows], spelling[rows]], 0) ** 2
+        both = _blended(*among)
+        kernels = np.array([both, *among, both]) ** 2 + _RIDGES * np.eye(len(rows), dtype=np.float32)
+        targets = np.maximum([near[rows], meaning[rows], spelling[rows], near[rows]], 0) ** 2
         shares = np.linalg.solve(kernels, targets[..., None])[..., 0].tolist()
         questions = [self._rows[row] for row in rows.tolist()]
         return list(map(Neighbour, questions, near[rows].tolist(), *shares))
+
+    def forecast(self, neighbours: Sequence[Neighbour]) -> Floats:
+        """The words that an answer is expected to have, from those of the neighbours' answers."""
+        answers = self.answers.vectors([one.question.answer for one in neighbours], _FORECAST_WIDTH)
+        shares = np.array([one.smooth_share for one in neighbours], np.float32)
+        return unit(np.einsum("i,ij->j", shares, answers - self._usual_answer)[None]).ravel()
+
+    def forecast_for(self, member: Question) -> Floats:
+        if (known := self._forecasts.get(member.id)) is None:
+            known = self.forecast(self.neighbours(member))
+            self._forecasts.put(member.id, known)
+        return known
 
     def _rebuild(self) -> None:
         everything = list(self.questions.values())
@@ -150,6 +167,9 @@ class Index:
         self._centre = _meanings(some).sum(axis=0) / (len(some) + 2)
         self._spelling = Rarity([question.spelling for question in some], 0.6)
         self.answers = Rarity([question.answer for question in some], 1)
+        usual = self.answers.vectors([one.answer for one in some[:: len(some) // 300 + 1]], _FORECAST_WIDTH)
+        self._usual_answer = usual.sum(axis=0) / (len(usual) + _FEW_ANSWERS)
+        self._forecasts: BoundedDict[str, Floats] = BoundedDict(_KEPT_FORECASTS)
         capacity = int(len(everything) * _GROWTH) + 1
         self._views = _View(capacity, len(self._centre)), _View(capacity, _WIDTH)
         self._ranked = np.ones(capacity, np.bool_)
@@ -160,7 +180,8 @@ class Index:
         # An answer that its context changed says nothing about its question.
         for row, question in enumerate(self._rows):
             if question.context and self.contexts.changes_answers(question.context):
-                self._ranked[row] = False
+                self._ranked[row], question.sample = False, None
+        self.samples = [question.sample for question in self._rows if question.sample]
 
     def _add(self, questions: Sequence[Question]) -> None:
         for view, vectors in zip(self._views, self._vectors(questions), strict=True):

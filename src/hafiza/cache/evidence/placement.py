@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from hafiza.cache.evidence.questions import Question
+from hafiza.cache.evidence.questions import Link, Question
 from hafiza.cache.evidence.ranking import Candidate
 
 # "Different" above this chance is a surprise, and "same" below it may be one.
@@ -29,6 +29,7 @@ class Placement:
     agreed: bool = False
     differs: list[str] = field(default_factory=list)
     moved: dict[str, str] = field(default_factory=dict)
+    links: tuple[Link, ...] = ()
     confirmations: list[bool] = field(default_factory=list)
     """Whether each verdict that was asked for again held."""
 

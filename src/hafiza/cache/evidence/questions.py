@@ -4,6 +4,8 @@ import re
 import zlib
 from array import array
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,7 +21,7 @@ from hafiza.text.fold import fold
 BUCKETS = 2**14
 """Runs of letters, and the words of answers, are hashed to this many places."""
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"\w{1,30}")
 _SPELLED_CHARACTERS = 600
 _FORMAT = BlobFormat(2)
 
@@ -32,6 +34,14 @@ class Sample(msgspec.Struct, array_like=True, frozen=True):
     """How many lookups it stands for: more than one if it was an audit."""
     features: bytes
     judged: bool
+
+
+class Link(NamedTuple):
+    """To an earlier question that is near and has a like answer."""
+
+    id: str
+    likeness: float
+    weight: float
 
 
 class Context(msgspec.Struct, array_like=True, frozen=True):
@@ -71,6 +81,11 @@ class Question(msgspec.Struct, array_like=True):
     differs: tuple[str, ...] = ()
     """All the questions whose answers were found to differ from its own."""
     sample: Sample | None = None
+    links: tuple[Link, ...] | None = None
+    """None if a judge or an operator placed it."""
+
+    def has_words_of(self, other: "Question") -> bool:
+        return self.wording == other.wording or (self.terms == other.terms and bool(self.terms))
 
     def stored(self, exchange: Exchange) -> NewQuestion:
         details, personal = _FORMAT.marked(msgspec.msgpack.encode(self)), bool(self.context or self.repeat)
@@ -111,14 +126,14 @@ def terms_in_order(text: str) -> tuple[int, ...]:
     return tuple(map(hashed, dict.fromkeys([*said, *sorted(reading.terms)])))
 
 
+@lru_cache(maxsize=16384)
+def letter_runs(word: str) -> frozenset[int]:
+    padded = f" {word} "
+    runs = (padded[at : at + length] for length in (2, 3, 4) for at in range(len(padded) - length + 1))
+    return frozenset(hashed(run) % BUCKETS for run in runs)
+
+
 def described(text: str, vector: NDArray[np.float32]) -> Question:
     words = _WORD.findall(fold(text[:_SPELLED_CHARACTERS]))
-    runs = (
-        padded[start : start + length]
-        for padded in {f" {word} " for word in words}
-        for length in (2, 3, 4)
-        for start in range(len(padded) - length + 1)
-    )
-    return Question(
-        hashed(" ".join(words)), to_int8(vector)[0].tobytes(), bucketed(runs), terms_in_order(text)
-    )
+    spelling = array("H", set().union(*map(letter_runs, words))).tobytes()
+    return Question(hashed(" ".join(words)), to_int8(vector)[0].tobytes(), spelling, terms_in_order(text))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hafiza.cache.evidence.index import Index, Members
+from hafiza.cache.evidence.index import Index, Members, Neighbour
 from hafiza.cache.evidence.questions import Question
 
 _RANKED = 6
@@ -26,6 +26,7 @@ class Features(NamedTuple):
     unseen: float
     mean_pull: float
     record: float
+    repeated: float = 0
     personal: float = 0
     unproven_words: float = 0
 
@@ -47,6 +48,7 @@ class Ranking(NamedTuple):
     features: Features
     unseen: frozenset[int]
     """The question's terms that no member of the likeliest group has."""
+    neighbours: list[Neighbour]
 
     @property
     def best(self) -> Candidate:
@@ -56,7 +58,8 @@ class Ranking(NamedTuple):
 def ranked(index: Index, asked: Question) -> Ranking | None:
     """None if the index has nothing to compare it with."""
     found: dict[str, Candidate] = {}
-    for question, nearness, share, meaning_share, spelling_share in index.neighbours(asked):
+    neighbours = index.neighbours(asked)
+    for question, nearness, share, meaning_share, spelling_share, _ in neighbours:
         if (candidate := found.get(question.group)) is None:
             candidate = found[question.group] = Candidate(index.groups[question.group], nearness)
         candidate.support += share
@@ -67,7 +70,7 @@ def ranked(index: Index, asked: Question) -> Ranking | None:
         return None
     candidates = sorted(found.values(), key=lambda one: -one.support)[:_RANKED]
     unseen = frozenset(term for term in asked.terms if term not in candidates[0].group.terms)
-    return Ranking(candidates, _features(asked, candidates, unseen), unseen)
+    return Ranking(candidates, _features(asked, candidates, unseen), unseen, neighbours)
 
 
 def _features(asked: Question, candidates: list[Candidate], unseen: frozenset[int]) -> Features:
@@ -94,5 +97,6 @@ def _features(asked: Question, candidates: list[Candidate], unseen: frozenset[in
         length=math.log((1 + len(asked.terms)) / 5) * 2,
         unseen=len(unseen) / (len(asked.terms) + 1) * 4,
         mean_pull=sum(pulls) / len(pulls) * 2,
+        repeated=asked.has_words_of(best.near[0]),
         record=math.log((group.mistakes + 2) / (group.expected_mistakes + 2)) * 2,
     )

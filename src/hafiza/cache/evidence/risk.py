@@ -38,13 +38,15 @@ _PRIOR = list(
         unproven_words=-0.3,
     )
 )
-_UNSEEN = Features._fields.index("unseen")
+_UNSEEN, _REPEATED = map(Features._fields.index, ("unseen", "repeated"))
 _PULL = np.array([2.0 if name in ("constant", "personal") else 20.0 for name in Features._fields])
 _CUTS = np.arange(1.0, 10, 0.1)
 # Samples this far below a cut also show how well the model is calibrated there.
-_BORROWED = 1.0
+_BORROWED = 1.5
 # Standard deviations in the upper bound: it holds 9 times in 10.
 _SURE = 1.28
+# However safe the rest are, no one hit may carry more than this many times `max_wrong`.
+_MOST_SINGLE = 3.5
 # No score is taken to mean less risk than this.
 _LEAST_RISK = 0.004
 
@@ -58,8 +60,9 @@ _MOST_UNCHECKED = 300
 # A group that was proved wrong is doubted until it has been right so many times.
 _DOUBT_A_WRONG, _MOST_DOUBT, _MOST_DOUBTED = 2, 8, 200
 _STEADY, _REMEMBERED_CONFIRMATIONS = 0.012, 22
-_CALLS_A_MISS, _SCARCE_CALLS_A_MISS = 1.4, 1.1
-_SCARCE = 0.25
+_EARLY_CALLS_A_MISS, _CALLS_A_MISS, _SCARCE_CALLS_A_MISS = 1.85, 1.42, 1.1
+_EARLY_SAMPLES, _SCARCE = 1200, 0.15
+_LEAST_CLEAR, _REMEMBERED_CLARITY = 0.45, 300
 _FORMAT = BlobFormat(2)
 
 
@@ -83,6 +86,10 @@ class RiskModel(msgspec.Struct):
     """The recent share of confirmations in which the judge contradicted itself."""
     least_support: float = 0.1
     """What a group needs for the judge to be asked about it. It moves to hold the calls to their budget."""
+    clear: float = 0
+    """Without a judge, the recent share of questions that belonged clearly to one group."""
+    grouped_at: int = 0
+    """How many questions there were when the groups were last found anew, for want of a judge."""
     cap_used: float = 0
     """The share of the judge's cap that had gone at its last call."""
 
@@ -100,12 +107,12 @@ class RiskModel(msgspec.Struct):
 
     def most_risk(self, max_wrong: float, *, judged: bool, unseen: bool = False) -> float | None:
         """The risk up to which proposals keep within `max_wrong` on average. None while none is known to."""
-        if not self.bounds or self.is_unchecked or judged != self.judged:
+        if not self.bounds or self.is_unchecked or judged != self.judged or self.is_crowded:
             return None
         overall, with_unseen = np.frombuffer(self.bounds, "<f4").reshape(2, -1)
         # Unseen words need a record of their own, or the others' good one would carry them.
         safe = (overall <= max_wrong) & (with_unseen <= (2.5 * max_wrong if unseen else np.inf))
-        return _risk(float(_CUTS[safe.argmax()])) if safe.any() else None
+        return min(_risk(float(_CUTS[safe.argmax()])), _MOST_SINGLE * max_wrong) if safe.any() else None
 
     def audit_period(self, group: str) -> int:
         """One would-be hit in this many goes to the model."""
@@ -123,14 +130,24 @@ class RiskModel(msgspec.Struct):
         return self.unchecked > _MOST_UNCHECKED
 
     @property
+    def is_crowded(self) -> bool:
+        """Whether most questions lie between groups. Words alone then cannot tell their answers apart."""
+        return not self.judged and self.clear < _LEAST_CLEAR
+
+    @property
     def is_steady(self) -> bool:
         return self.slips < _STEADY
 
     def note_confirmation(self, held: bool) -> None:
         self.slips += ((not held) - self.slips) / _REMEMBERED_CONFIRMATIONS
 
+    def note_clarity(self, clear: bool, weight: int) -> None:
+        self.clear += (clear - self.clear) * min(weight / _REMEMBERED_CLARITY, 1)
+
     def note_calls(self, calls: int) -> None:
-        over = calls - (_SCARCE_CALLS_A_MISS if self.cap_used > _SCARCE else _CALLS_A_MISS)
+        # An early verdict serves the longest.
+        usual = _EARLY_CALLS_A_MISS if self.usable < _EARLY_SAMPLES else _CALLS_A_MISS
+        over = calls - (_SCARCE_CALLS_A_MISS if self.cap_used > _SCARCE else usual)
         self.least_support = min(max(self.least_support + over * 0.003, 0.04), 0.25)
 
     def note_outcome(self, group: str, *, right: bool) -> None:
@@ -179,6 +196,8 @@ class RiskModel(msgspec.Struct):
         wrong, stands_for = np.array([(one.wrong, one.weight) for one in usable], np.float64).T
         weights = _fitted(rows, wrong, np.array(self.weights))
         scores, unseen = np.einsum("ni,i->n", rows, weights), rows[:, _UNSEEN] > 0
+        # Greetings and other repeats are many and safe, and would hide the mistakes made on the rest.
+        stands_for = np.where(rows[:, _REPEATED] > 0, 0.01, stands_for)
         bounds = [
             _bounds(scores, wrong, stands_for, self.complaints),
             _bounds(scores[unseen], wrong[unseen], stands_for[unseen], 0),
@@ -236,4 +255,4 @@ def _bounds(
     most = found * (1 - 1 / (9 * found) + _SURE / (3 * np.sqrt(found))) ** 3
     wrong_lookups = most * above(risks * stands_for) / np.maximum(expected, 1e-9) + complaints
     lookups = above(stands_for)
-    return np.where(lookups > 0, wrong_lookups / np.maximum(lookups, 1), np.inf)
+    return np.where(lookups > 0, wrong_lookups / np.maximum(lookups, 1e-9), np.inf)

@@ -273,7 +273,6 @@ def _revise(tx: Transaction, audience: Audience, revise: Callable[[bytes | None]
 def _regroup(tx: Transaction, learned: Learned, version: int, session: int | None) -> None:
     audience, (checked, agreed) = learned.audience.id, learned.checked or (None, False)
     moves = [{"question_id": id, "in_group": to, "at_version": version} for id, to in learned.moved.items()]
-    tx.many(_MOVE, moves)
     for added in learned.added:
         tx.change(_REMOVE, question_id=added.id)
         tx.change(
@@ -296,6 +295,7 @@ def _regroup(tx: Transaction, learned: Learned, version: int, session: int | Non
             answer=to_bytes(added.exchange.answer),
             details=added.details,
         )
+    tx.many(_MOVE, moves)
     if learned.added and tx.rows(_COUNT, audience=audience)[0][0] > MAX_QUESTIONS:
         oldest = tx.rows(_OLDEST, audience=audience, most=MAX_QUESTIONS // 10)
         tx.many(_REMOVE, [{"question_id": id} for (id,) in oldest])
