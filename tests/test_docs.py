@@ -8,6 +8,7 @@ from types import ModuleType
 import pytest
 
 from hafiza.settings import Settings
+from tests import reference
 from tests.upstream import Upstream
 
 ROOT = Path(__file__).parents[1]
@@ -47,3 +48,7 @@ def test_every_link_between_pages_has_a_target():
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings-and-limits.md").read_text("utf-8")
     assert [name for name in Settings.__struct_fields__ if f"`{name}`" not in page] == []
+
+
+def test_the_api_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run `python -m tests.reference`"

@@ -144,3 +144,13 @@ async def test_the_async_twin_does_the_same(tmp_path):
     async with hafiza.AsyncMemory(tmp_path / "a.db", embedder=fakes.embed) as memory:
         await memory.documents.add("faq.md", FAQ)
         assert names(await memory.documents.search("fees")) == ["faq.md"]
+
+
+def test_a_long_row_stays_whole_but_the_embedder_gets_only_what_it_reads(open_memory):
+    def embed(texts):
+        assert all(len(text.encode()) <= 1024 for text in texts)
+        return [[1.0, len(text)] for text in texts]
+
+    memory, answer = open_memory(embedder=embed), "أحضر الإيصال معك. " * 60 + "شكرا"
+    memory.documents.add("faq.md", f"| Question | Answer |\n|-|-|\n| Returns | {answer} |")
+    assert memory.documents.search("returns")[0].text.endswith(answer)

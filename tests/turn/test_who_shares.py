@@ -116,7 +116,15 @@ def test_a_follow_up_is_neither_embedded_nor_stored(open_memory, model):
     session.chat("How long does that take?")
     memory.drain()
     assert "How long does that take?" not in embedded
+    assert memory.cache.stats().requests == 2
     assert [entry.question for entry in memory.cache.entries()] == [FEE]
+
+
+def test_a_miss_says_that_the_history_differed(memory):
+    memory.session("a", security="public").chat("How long does that take?")
+    session = memory.session("b", security="public")
+    session.chat(FEE)
+    assert session.prepare("How long does that take?").miss.differed == ("history",)
 
 
 def test_each_logged_reply_says_where_it_came_from(memory):

@@ -17,6 +17,7 @@ from hafiza.core.background import Background, log
 from hafiza.core.forks import PerProcess
 from hafiza.embedding.calibration import language_of
 from hafiza.errors import ModelError
+from hafiza.search.chunking import chunks
 from hafiza.search.index import Floats, Index, Packed, pack, unpacked
 from hafiza.search.indexer import Indexer, packed
 from hafiza.search.pool import Followed, Key, Pool
@@ -34,7 +35,10 @@ def indexed(pieces: Sequence[Passage], indexer: Indexer) -> Packed:
 
 
 def _vectors(pieces: Sequence[Passage], indexer: Indexer) -> Floats:
-    return indexer.embedder.embed_passages([piece.text for piece in pieces])
+    """A table's row stays whole even if it is long, and an endpoint may refuse more than it can read."""
+    fits = indexer.embedder.fits
+    texts = [p.text if fits(p.text) else p.text[: next(chunks(p.text, fits)).end] for p in pieces]
+    return indexer.embedder.embed_passages(texts)
 
 
 def _packed(pieces: Sequence[Passage], vectors: Floats) -> Packed:

@@ -41,8 +41,8 @@ class TurnCache:
         self._template = template
         self._answer_for_all = answer_for_all
 
-    def arguments(self, turn: Turn, depends: Dependence) -> dict[str, Any] | None:
-        """What `lookup` and `store` are both given. None for a turn that nobody could ever repeat."""
+    def arguments(self, turn: Turn, depends: Dependence) -> tuple[dict[str, Any], bool]:
+        """What `lookup` and `store` are both given, and whether the answer could ever be of use again."""
         request, caller, asked = turn.request, turn.caller, turn.messages[-1]
         has_media = bool(depends.shared["parts"])
         common = {
@@ -55,19 +55,20 @@ class TurnCache:
         person = digest(caller.user or common["asker"] or depends.tagged)
         # Two people can have the same tagged text, and an answer that used it is still for one of them.
         own = depends.whole and {"turn": fingerprint({**depends.whole, "person": depends.tagged and person})}
+        told = {"history": depends.said, "personal context": depends.tagged}
         if depends.follows_up or (has_media and depends.is_personal):
-            parts = hashed_parts(depends.whole or {})
-            return {**common, "context": own, "parts": parts, "embed": False} if own else None
+            # With no context that could come again it is a sure miss, which is counted with its reason.
+            parts = hashed_parts(depends.whole or depends.shared | told | {"history": turn.history.end})
+            return {**common, "context": own or "a follow-up", "parts": parts, "embed": False}, bool(own)
         common |= {"context": {"turn": fingerprint(depends.shared)}, "parts": hashed_parts(depends.shared)}
         if not depends.is_personal:
-            return common
-        told = {"history": depends.said, "personal context": depends.tagged}
+            return common, True
         parts = hashed_parts(depends.shared | told)
         alone = [*depends.instructions, sendable(asked)]
         personal = Personal(
             depends.tagged, depends.said, person, partial(self._answer_for_all, request, alone)
         )
-        return {**common, "personal": personal, "own": own, "parts": parts}
+        return {**common, "personal": personal, "own": own, "parts": parts}, True
 
     def look_up(self, turn: Turn, arguments: dict[str, Any]) -> Hit | Miss:
         request = turn.request

@@ -59,18 +59,18 @@ class Pipeline:
         shared = [version for source, version in retrieval.versions.items() if not source.personal]
         depends = dependence(turn, "".join(shared) or None, prompt.personal if prompt else ())
         basis = None if depends.is_personal else basis_of(depends.shared)
-        arguments = self._cache.arguments(turn, depends)
-        found = self._cache.look_up(turn, arguments) if arguments else None
+        arguments, is_of_use = self._cache.arguments(turn, depends)
+        found = self._cache.look_up(turn, arguments)
         if isinstance(found, Hit):
             turn.state = FromCache(
                 found, restored(found.answer, found.fields, exact=found.kind == "exact"), basis
             )
             return turn
         context = (prompt or self._prompter.build(turn, retrieval)).context
-        if found is None or found.rule == "off":
+        if found.rule == "off":
             turn.state = NeedsModel(context)
         else:
-            turn.state = NeedsModel(context, found, arguments, basis)
+            turn.state = NeedsModel(context, found, arguments if is_of_use else None, basis)
         return turn
 
     def preview(self, request: Request, *, summarise: bool) -> Context:
