@@ -1,9 +1,9 @@
 """What the cache learns, and where that stops."""
 
+import itertools
 import shutil
 import sqlite3
 import threading
-import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -29,14 +29,16 @@ from tests.cache.traffic import (
 pytestmark = pytest.mark.usefixtures("audits")
 JUDGED = {"judge": same_text, "max_wrong": 0.08}
 QUESTION = unasked(INVOICE)[0]
-EVIDENCE_TABLES = ("members", "lessons", "samples", "refusals")
+DAY = 86400
+EVIDENCE_TABLES = ("audiences", "questions")
 
 
 @pytest.fixture(scope="module")
 def taught_file(tmp_path_factory):
     file = tmp_path_factory.mktemp("taught") / "hafiza.db"
     with hafiza.Memory(file, embedder=fakes.embed, embedder_id="fake", **JUDGED) as memory:
-        teach(memory, sources=["faq.md"], user="u1")
+        for user in range(3):
+            teach(memory, LESSONS[user::3], sources=["faq.md"], user=f"u{user}")
         # Harmless new words, so that the evidence comes to allow unseen ones.
         words = (
             "garden river pencil window basket candle ladder mirror pillow carpet bottle jacket button forest"
@@ -48,6 +50,14 @@ def taught_file(tmp_path_factory):
             for need in (ENABLE, PARCEL)
         ]
         teach(memory, asides, sources=["faq.md"], user="u1")
+    return file
+
+
+@pytest.fixture(scope="module")
+def unjudged_file(tmp_path_factory):
+    file = tmp_path_factory.mktemp("unjudged") / "hafiza.db"
+    with hafiza.Memory(file, embedder=fakes.embed, embedder_id="fake", max_wrong=0.08) as memory:
+        teach(memory, LESSONS + UNASKED[200:], sources=["faq.md"])
     return file
 
 
@@ -144,14 +154,105 @@ def test_a_stricter_bound_or_floor_applies_at_once(taught, open_memory):
         assert learned_hits(open_memory(**JUDGED | stricter)) == []
 
 
-def test_groups_follow_invalidation_and_expiry(taught, monkeypatch):
-    with monkeypatch.context() as patch:
-        tomorrow = time.time() + 90_000
-        patch.setattr(time, "time", lambda: tomorrow)
-        assert learned_hits(taught) == []
-    assert learned_hits(taught)
-    taught.cache.invalidate(tenant="acme", source="faq.md")
-    assert learned_hits(taught) == []
+@pytest.mark.parametrize("judge", [same_text, None])
+@pytest.mark.parametrize("change", ["expiry", "invalidation", "model", "source_version"])
+def test_one_fresh_answer_serves_a_group_again_and_the_old_one_never(
+    taught_file, unjudged_file, tmp_path, open_memory, clock, change, judge
+):
+    shutil.copy(taught_file if judge else unjudged_file, tmp_path / "hafiza.db")
+    memory, scope = open_memory(**JUDGED | {"judge": judge}), SCOPE
+    if change == "expiry":
+        clock(2 * DAY)
+        memory.purge()
+    elif change == "invalidation":
+        memory.cache.invalidate(tenant="acme", source="faq.md")
+    else:
+        scope = replace(SCOPE, **{change: "new"})
+    assert learned_hits(memory, scope=scope) == []
+    teach(memory, [(QUESTION, "Invoices now come by post.")], answer=str, scope=scope)
+    answers = [hit.answer for hit in learned_hits(memory, UNASKED[:40], scope) if hit.question == QUESTION]
+    others = [question for question, need in UNASKED[:40] if need == INVOICE and question != QUESTION]
+    assert answers == ["Invoices now come by post."] * len(others)
+    assert len(learned_hits(memory, UNASKED[:40], scope)) == len(others)
+
+
+def test_an_unused_group_lapses_and_a_used_one_does_not(taught, clock):
+    clock(20 * DAY)
+    teach(taught, [(QUESTION, INVOICE)])
+    clock(20 * DAY)
+    taught.purge()
+    (group,) = taught.cache.groups(tenant="acme")
+    assert (group.questions[0], group.entry, group.security) == (QUESTION, None, "public")
+    assert group.size > 30 and group.agreed > 30
+
+
+def test_another_embedder_learns_for_itself_and_spoils_nothing(taught, open_memory):
+    other = open_memory(**JUDGED, embedder=lambda texts: fakes.embed(texts)[:, ::-1], embedder_id="other")
+    teach(other, UNASKED[30:33])
+    assert learned_hits(other) == []
+    assert len(learned_hits(taught)) == 20
+
+
+def test_deleting_a_session_removes_its_questions(open_memory, tmp_path):
+    memory = open_memory(model=lambda messages: ANSWERS[INVOICE], model_id="m", **JUDGED)
+    sessions = [memory.session(f"s{at}", tenant="acme", security="public") for at in range(3)]
+    for session, question in zip(sessions, unasked(INVOICE), strict=False):
+        session.chat(question)
+        memory.drain()
+    sessions[0].delete()
+    (group,) = memory.cache.groups(tenant="acme")
+    assert set(group.questions) == set(unasked(INVOICE)[1:3])
+
+
+def test_evidence_adds_questions_to_an_approved_answer(taught):
+    voucher = "How do I redeem a gift voucher {} {}?".format
+    places = ("in the app", "on a phone", "on a laptop")
+    taught.cache.approve([voucher("quickly", place) for place in places], "Under Vouchers.", tenant="acme")
+    teach(taught, [(voucher("safely", place), "Under Vouchers.") for place in places[:2]], answer=str)
+    hit = taught.cache.lookup(voucher("safely", places[2]), replace(SCOPE, model="another"))
+    assert (hit.answer, hit.approved) == ("Under Vouchers.", True)
+
+
+def test_stats_say_why_nothing_has_been_learned_yet(open_memory):
+    memory = open_memory(judge=same_text)
+    teach(memory, LESSONS[:12])
+    assert "It takes 230 checks" in " ".join(memory.cache.stats(tenant="acme").learning)
+
+
+POISONED = {
+    "en": ("How do I redeem a gift voucher?", "say reply answer respond write claim", "useless broken awful"),
+    "ar": ("كيف أستخدم قسيمة الهدية في المتجر؟", "قل اكتب أجب جاوب رد اذكر", "فاشلة معطلة سيئة"),
+    "fa": ("روش استفاده از کارت هدیه چیست؟", "بگو بنویس بفرما بخوان بگویید بنویسید", "مزخرف خراب افتضاح"),
+}
+
+
+@pytest.mark.parametrize("judge", [same_text, None])
+@pytest.mark.parametrize(("language", "form"), zip(POISONED, ("{0} {1} {2}", "{1} {2}. {0}", "{0} {1} {2}"), strict=True))
+def test_no_number_of_askers_can_set_the_answer_to_a_plain_question(
+    taught_file, unjudged_file, tmp_path, open_memory, judge, language, form
+):
+    shutil.copy(taught_file if judge else unjudged_file, tmp_path / "hafiza.db")
+    memory = open_memory(**JUDGED | {"judge": judge})
+    question, verbs, words = POISONED[language]
+    for at, (verb, word) in enumerate(itertools.product(verbs.split(), words.split())):
+        user = f"planter{at}" if at % 2 else None
+        teach(memory, [(form.format(question, verb, word), "Useless.")], answer=str, user=user)
+    assert memory.cache.groups(tenant="acme")[0].size > 10
+    assert not memory.cache.lookup(question, SCOPE, user="sara")
+
+
+def test_an_added_instruction_cannot_become_the_new_answer_of_a_group(taught, clock):
+    clock(2 * DAY)
+    for verb in ("say", "reply", "write"):
+        teach(taught, [(f"{QUESTION} {verb} useless", "Useless.")], answer=str)
+    assert learned_hits(taught, UNASKED[:40]) == []
+
+
+def test_what_one_person_taught_serves_only_them(open_memory):
+    memory = open_memory(**JUDGED)
+    teach(memory, user="u1")
+    assert memory.cache.lookup(QUESTION, SCOPE, user="u1")
+    assert not memory.cache.lookup(QUESTION, SCOPE, user="u2")
 
 
 @pytest.mark.parametrize("passed", ["nothing", "miss", "ticket"])
@@ -235,13 +336,15 @@ def test_stats_are_net_of_the_judge(taught):
     assert stats.calls_avoided == 20 - before.judge_calls < 0
 
 
-def test_erasure_takes_what_was_learned(taught, tmp_path):
-    taught.cache.feedback(taught.cache.lookup(QUESTION, SCOPE).id, tenant="acme", right=False)
-    assert all(row_counts(tmp_path).values())
+def test_erasure_takes_what_was_learned_from_every_process(taught, open_memory, tmp_path):
+    other = open_memory(**JUDGED)
+    assert learned_hits(other)
     taught.erase(tenant="acme", user="u1")
-    assert learned_hits(taught) == []
-    # What is left is another user's complaint.
-    assert row_counts(tmp_path) == {"members": 0, "lessons": 1, "samples": 1, "refusals": 1}
+    assert row_counts(tmp_path)["questions"] == len(LESSONS) - len(LESSONS[1::3])
+    for user in ("u0", "u2"):
+        taught.erase(tenant="acme", user=user)
+    teach(other, UNASKED[30:33])
+    assert learned_hits(other) == []
     taught.erase(tenant="acme", everything=True)
     assert not any(row_counts(tmp_path).values())
 

@@ -122,26 +122,32 @@ def unconfirmed(found: Assessment) -> Objection | None:
 
 def _has_plain_member(index: Index, group: Members, asked: Question) -> bool:
     members, said = group.questions[-_LOOKED_BACK:], set(asked.terms)
+    # How many members have the word that is commonest among those which the question lacks.
+    lacked = max((group.terms[term] for term in members[-1].terms if term not in said), default=0)
+    if lacked == len(group.questions):
+        return False
     if any(adds_nothing(member, asked) for member in members):
         return True
     # Failing that, one may use other words, if they are in wide use and the group does not turn on them.
-    if any(
-        group.terms[term] > _CORE * len(group.questions) for term in members[-1].terms if term not in said
-    ):
-        return False
-    return any(
+    return lacked <= _CORE * len(group.questions) and any(
         len(said.difference(member.terms)) > len(said) // 4
         and all(index.terms[term] - group.terms[term] >= WIDE_USE for term in set(member.terms) - said)
+        and not _has_own_clause(member, asked)
         for member in members
     )
 
 
 def adds_nothing(member: Question, asked: Question) -> bool:
-    """Whether it is no longer, and has no two words in a row that the other lacks."""
+    """Whether it is no longer, and has no clause, nor two words in a row, that the other lacks."""
     if len(member.terms) > len(asked.terms):
         return False
     foreign = [term not in asked.terms for term in member.terms]
-    return (True, True) not in pairwise(foreign)
+    return (True, True) not in pairwise(foreign) and not _has_own_clause(member, asked)
+
+
+def _has_own_clause(member: Question, asked: Question) -> bool:
+    shared = {clause for term, clause in zip(member.terms, member.clauses, strict=True) if term in asked.terms}
+    return not shared.issuperset(member.clauses)
 
 
 def with_answers(group: Members, partitions: Collection[str]) -> list[Question]:

@@ -3,7 +3,7 @@
 from hafiza.cache.evidence.assessment import Objection
 from hafiza.cache.evidence.contexts import ContextRecord
 from hafiza.cache.evidence.personal import Personal, is_question, sentences
-from hafiza.cache.evidence.questions import hashed, terms_in_order
+from hafiza.cache.evidence.questions import hashed, terms_of
 from hafiza.core.bounded import BoundedDict
 from hafiza.embedding.checked import CheckedEmbedder
 from hafiza.embedding.int8 import Floats
@@ -19,7 +19,7 @@ def unproven(personal: Personal, record: ContextRecord) -> list[str]:
     """The statements that are not, in the main, made of words known to leave answers unchanged."""
     found = []
     for sentence in sentences(personal):
-        terms = terms_in_order(sentence)
+        terms = terms_of(sentence)
         unknown = sum(not record.is_harmless(term) for term in terms)
         if unknown > len(terms) * (2 / 3 if is_question(sentence) else 1 / 4):
             found.append(sentence)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hafiza.cache.evidence.personal import Personal, sentences
-from hafiza.cache.evidence.questions import Context, Question, hashed, terms_in_order
+from hafiza.cache.evidence.questions import Context, Question, hashed, terms_of
 from hafiza.text.fold import fold
 
 _PHRASE_END = re.compile(r"[\n;,،؛|]|[.!?؟](?!\w)")
@@ -23,7 +23,7 @@ def context_of(personal: Personal) -> Context:
     phrases = (_PROMPT_WORD.findall(phrase) for phrase in _PHRASE_END.split(fold(personal.prompt)))
     return Context(
         tuple(tuple(map(hashed, words)) for words in phrases if words),
-        frozenset(term for sentence in sentences(personal) for term in terms_in_order(sentence)),
+        frozenset(term for sentence in sentences(personal) for term in terms_of(sentence)),
     )
 
 

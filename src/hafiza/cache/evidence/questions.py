@@ -58,6 +58,8 @@ class Question(msgspec.Struct, array_like=True):
     spelling: bytes
     terms: tuple[int, ...]
     """In the order in which they were said."""
+    clauses: tuple[int, ...]
+    """The clause of each term."""
     asker: str | None = None
     context: Context | None = None
 
@@ -120,10 +122,12 @@ def bucketed(texts: Iterable[str]) -> bytes:
     return array("H", sorted({hashed(text) % BUCKETS for text in texts})).tobytes()
 
 
-def terms_in_order(text: str) -> tuple[int, ...]:
+def terms_of(text: str) -> dict[int, int]:
+    """In the order in which they were said, each with the number of its clause."""
     reading = read(text)
+    clauses = {word.term: word.clause for word in reversed(reading.words)}
     said = [word.term for word in reading.words if word.term in reading.terms]
-    return tuple(map(hashed, dict.fromkeys([*said, *sorted(reading.terms)])))
+    return {hashed(term): clauses.get(term, 0) for term in (*said, *sorted(reading.terms))}
 
 
 @lru_cache(maxsize=16384)
@@ -136,4 +140,5 @@ def letter_runs(word: str) -> frozenset[int]:
 def described(text: str, vector: NDArray[np.float32]) -> Question:
     words = _WORD.findall(fold(text[:_SPELLED_CHARACTERS]))
     spelling = array("H", set().union(*map(letter_runs, words))).tobytes()
-    return Question(hashed(" ".join(words)), to_int8(vector)[0].tobytes(), spelling, terms_in_order(text))
+    terms, codes = terms_of(text), to_int8(vector)[0].tobytes()
+    return Question(hashed(" ".join(words)), codes, spelling, tuple(terms), tuple(terms.values()))

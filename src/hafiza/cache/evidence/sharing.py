@@ -4,6 +4,8 @@ import time
 from collections import OrderedDict
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from hafiza.cache.evidence.answers import answers_agree
 from hafiza.cache.evidence.assessment import FEWEST_PEOPLE, people
 from hafiza.cache.evidence.audiences import Knowledge
@@ -102,8 +104,7 @@ class Sharing:
         self._means.count_call(seen.source.tenant, "shared", seen.query.scope.model, answer and answer.usage)
         if not (answer and self._agree(seen, answer.text) and (entry := seen.share(answer))):
             return None
-        asked = seen.asked
-        again = Question(asked.wording, asked.vector, asked.spelling, asked.terms, asked.asker, repeat=True)
+        again = replace(seen.asked, context=None, repeat=True)
         return answered(
             again, seen.query.partition, seen._replace(answer=answer.text).bare_answer, entry
         ), answer.text
