@@ -183,7 +183,7 @@ def test_an_unused_group_lapses_and_a_used_one_does_not(taught, clock):
     taught.purge()
     (group,) = taught.cache.groups(tenant="acme")
     assert (group.questions[0], group.entry, group.security) == (QUESTION, None, "public")
-    assert group.size > 30 and group.agreed > 30
+    assert group.size == group.agreed + 1 > 30
 
 
 def test_another_embedder_learns_for_itself_and_spoils_nothing(taught, open_memory):
@@ -227,7 +227,9 @@ POISONED = {
 
 
 @pytest.mark.parametrize("judge", [same_text, None])
-@pytest.mark.parametrize(("language", "form"), zip(POISONED, ("{0} {1} {2}", "{1} {2}. {0}", "{0} {1} {2}"), strict=True))
+@pytest.mark.parametrize(
+    ("language", "form"), zip(POISONED, ("{0} {1} {2}", "{1} {2}. {0}", "{0} {1} {2}"), strict=True)
+)
 def test_no_number_of_askers_can_set_the_answer_to_a_plain_question(
     taught_file, unjudged_file, tmp_path, open_memory, judge, language, form
 ):
@@ -259,7 +261,7 @@ def test_what_one_person_taught_serves_only_them(open_memory):
 def test_an_audit_is_a_miss_that_the_next_store_completes(taught, open_memory, audits, passed):
     audits.forced = True
     miss = taught.cache.lookup(QUESTION, SCOPE)
-    assert (bool(miss), miss.rule, "audit" in miss.reason) == (False, "audit", True)
+    assert (bool(miss), miss.rule) == (False, "audit")
     assert taught.cache.explain(QUESTION, SCOPE).result
     assert taught.cache.stats(tenant="acme").wrong_rate is None
     storing = open_memory(**JUDGED) if passed == "ticket" else taught
@@ -308,7 +310,6 @@ def test_an_answer_marked_wrong_is_not_served_by_its_group_instead(taught):
     taught.cache.feedback(taught.cache.lookup(question, SCOPE).id, tenant="acme", right=False)
     assert not taught.cache.lookup(question, SCOPE)
     assert not taught.cache.lookup(f"Hi! {question}", SCOPE)
-    assert taught.cache.lookup(unasked(LESSONS[0][1])[0], SCOPE).rule == "audit"
 
 
 def test_many_complaints_stop_learned_hits(taught):

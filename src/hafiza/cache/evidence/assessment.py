@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hafiza.cache.evidence.index import Index, Members
 from hafiza.cache.evidence.questions import Question, hashed, letter_runs
 from hafiza.cache.evidence.ranking import Ranking, ranked
-from hafiza.cache.evidence.risk import RiskModel
+from hafiza.cache.evidence.risk import CHECKS_FOR_ONE, RiskModel
 from hafiza.cache.verifier import read
 from hafiza.text.fold import fold
 
@@ -97,7 +97,7 @@ def progress(model: RiskModel, max_wrong: float, *, judged: bool) -> str:
         return f"{checks:,} checks show that clear matches are wrong under {within} of the time."
     if not judged and model.grouped_at > _CROWDED_FROM and model.is_crowded:
         return "The questions lie too close together to be told apart by their answers' words. Set a judge."
-    if checks < (needed := math.ceil(2.3 / max_wrong)):
+    if checks < (needed := math.ceil(CHECKS_FOR_ONE / max_wrong)):
         return (
             f"It takes {needed:,} checks of clear matches to show a bound of {within}; there are {checks:,}."
         )
@@ -146,7 +146,9 @@ def adds_nothing(member: Question, asked: Question) -> bool:
 
 
 def _has_own_clause(member: Question, asked: Question) -> bool:
-    shared = {clause for term, clause in zip(member.terms, member.clauses, strict=True) if term in asked.terms}
+    shared = {
+        clause for term, clause in zip(member.terms, member.clauses, strict=True) if term in asked.terms
+    }
     return not shared.issuperset(member.clauses)
 
 

@@ -42,6 +42,11 @@ def regrouped(questions: Mapping[str, Question]) -> dict[str, str]:
             labels[id] = max(votes, key=votes.__getitem__, default=id)
         if labels == before:
             break
+    # Answers from before and after a change share no links, but are one group's.
+    for id in free:
+        new, old = labels[id], labels.get(questions[id].presumed or id)
+        if old and old != new:
+            labels = {one: old if label == new else label for one, label in labels.items()}
     # A group keeps its name, and so its record, where most of its members stay together.
     names = {one.group: one.group for one in questions.values() if one.links is None}
     taken = set(names)

@@ -47,7 +47,7 @@ def without_prompt(answer: str, personal: Personal) -> str:
 
 class ContextRecord:
     def __init__(self) -> None:
-        self._prompts = 0
+        self._prompts: set[int] = set()
         self._having: Counter[int] = Counter()
         self._places: Counter[int] = Counter()
         self._following: dict[int, set[int]] = {}
@@ -56,13 +56,9 @@ class ContextRecord:
     def add(self, question: Question, compared: Question | None) -> None:
         if not (context := question.context):
             return
-        self._prompts += 1
-        self._having.update({word for phrase in context.prompt for word in phrase})
-        for phrase in context.prompt:
-            for before, word in zip((_START, *phrase), phrase, strict=False):
-                self._places[before] += 1
-                if len(following := self._following.setdefault(before, set())) < _OPEN_PLACE:
-                    following.add(word)
+        if (prompt := hash((question.asker, context.prompt))) not in self._prompts:
+            self._prompts.add(prompt)
+            self._add_prompt(context)
         if compared:
             # Agreeing with someone who said the same shows nothing about the word.
             said = context.said - (compared.context.said if compared.context else frozenset())
@@ -74,6 +70,14 @@ class ContextRecord:
                     record.agreed += 1
                     record.first_person = record.first_person or question.asker
                     record.several_people |= record.first_person != question.asker
+
+    def _add_prompt(self, context: Context) -> None:
+        self._having.update({word for phrase in context.prompt for word in phrase})
+        for phrase in context.prompt:
+            for before, word in zip((_START, *phrase), phrase, strict=False):
+                self._places[before] += 1
+                if len(following := self._following.setdefault(before, set())) < _OPEN_PLACE:
+                    following.add(word)
 
     def changes_answers(self, context: Context) -> bool:
         """Whether something was said after which answers have tended to differ from other people's."""
@@ -97,12 +101,12 @@ class ContextRecord:
     def traits_named(self, context: Context, answer: str) -> set[int]:
         """Those that the answer speaks of, unless everyone has them."""
         named = self.traits(context).intersection(map(hashed, _PROMPT_WORD.findall(fold(answer))))
-        return {word for word in named if 0 < self._having[word] < self._prompts}
+        return {word for word in named if 0 < self._having[word] < len(self._prompts)}
 
     def _traits(self, phrase: tuple[int, ...]) -> Iterator[int]:
         in_open_place = False
         for before, word in zip((_START, *phrase), phrase, strict=False):
-            if self._having[word] > max(self._prompts * _COMMON, 2):
+            if self._having[word] > max(len(self._prompts) * _COMMON, 2):
                 in_open_place = False
             elif before != _START or len(phrase) <= 2:
                 different = len(self._following.get(before, ()))

@@ -156,7 +156,11 @@ class Index:
 
     def forecast_for(self, member: Question) -> Floats:
         if (known := self._forecasts.get(member.id)) is None:
-            known = self.forecast(self.neighbours(member))
+            # The neighbours of a changed answer all have the old one, as do those of any question.
+            around = [
+                one for one in self.neighbours(member) if not (member.presumed and one.question is member)
+            ]
+            known = self.forecast(around)
             self._forecasts.put(member.id, known)
         return known
 

@@ -66,7 +66,7 @@ class Learning:
             settled = self._conclude(found, placement.compared)
         if settled:
             fresh.group, fresh.differs = placement.group or fresh.id, tuple(placement.differs)
-            fresh.links = None if self._means.judged or fresh.presumed else placement.links
+            fresh.links = None if self._means.judged else placement.links
             if not fresh.presumed and (group := self._index.groups.get(fresh.group)):
                 learned.added = self._sharing.share(self._seen, fresh.id, group, self._known)
             learned.added.insert(0, fresh.stored(self._exchange))
@@ -148,7 +148,11 @@ class Learning:
         # Under a personal context, only a shared answer can show that the context is not the cause.
         self._learned.added = self._sharing.share(seen, fresh.id, found.group, self._known)
         if self._learned.added or not fresh.context:
-            self._placement.group, self._placement.differs, fresh.presumed = found.group.id, [], True
+            self._placement.group, self._placement.differs, fresh.presumed = (
+                found.group.id,
+                [],
+                found.ranking.best.near[0].id,
+            )
 
     def _is_sure(self, found: Assessment) -> bool:
         """Whether the wording alone puts the question in its group."""

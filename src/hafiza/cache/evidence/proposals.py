@@ -1,7 +1,7 @@
 """The request path: from a question to its group's live answer, or to why there is none."""
 
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from hafiza.cache.evidence.assessment import WIDE_USE, Assessment, Objection, with_answers
@@ -11,8 +11,8 @@ from hafiza.cache.evidence.questions import Question
 from hafiza.stores.protocols.cache import StoredAnswer
 from hafiza.stores.protocols.evidence import EvidenceStore
 
-_MEMBERS_READ, _ANSWERS_READ, _ANSWERS_TRIED = 8, 4, 24
-_FORECASTS_TRIED, _ALIKE_FORECASTS = 16, 0.77
+_MEMBERS_READ, _ANSWERS_READ, _NEAREST_TRIED = 8, 4, 14
+_ALIKE_FORECASTS = 0.76
 
 
 class Proposed(NamedTuple):
@@ -37,13 +37,16 @@ def answering(index: Index, found: Assessment, partitions: Sequence[str], *, jud
     """The members whose answers could be served, approved ones first and then the nearest."""
     near = {one.question.id: one.nearness for one in found.ranking.neighbours}
     members = with_answers(found.group, partitions)
-    members.sort(key=lambda member: (not member.approved, -near.get(member.id, 0)))
+    nearest = sorted(members, key=lambda member: (not member.approved, -near.get(member.id, 0)))
+    # After an invalidation, only the newest are live.
+    newest = [member for member in members if not member.approved][:_ANSWERS_READ]
+    members = list({member.id: member for member in (*nearest[:_NEAREST_TRIED], *newest)}.values())
     if judged:
-        return members[:_ANSWERS_TRIED]
+        return members
     # Without a judge, a group may hold two needs that are answered in like words: to see an invoice, and to
     # get it. Their neighbourhoods still foretell somewhat different answers.
     expected = index.forecast(found.ranking.neighbours)
-    plain = islice((member for member in members if not _has_aside(index, found, member)), _FORECASTS_TRIED)
+    plain = (member for member in members if not _has_aside(index, found, member))
     alike = [(float(expected @ index.forecast_for(member)), member) for member in plain]
     alike.sort(key=lambda pair: (not pair[1].approved, -pair[0]))
     return [member for likeness, member in alike if likeness >= _ALIKE_FORECASTS]

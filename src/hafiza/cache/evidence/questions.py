@@ -73,8 +73,8 @@ class Question(msgspec.Struct, array_like=True):
     approved: bool = False
     repeat: bool = False
     """Whether it is a personal turn's question, asked again without the context."""
-    presumed: bool = False
-    """Whether it joined on its wording alone, because the group's answer seemed to have changed."""
+    presumed: str | None = None
+    """The member that it joined on its wording alone, because the group's answer seemed to have changed."""
     compared: str | None = None
     """The member of the proposed group with whose answer its own was compared."""
     agreed: bool = False

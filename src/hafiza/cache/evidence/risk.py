@@ -18,6 +18,8 @@ from hafiza.cache.evidence.ranking import Features
 from hafiza.stores.blobs import BlobFormat
 
 KEPT_SAMPLES = 3000
+CHECKS_FOR_ONE = 2.3
+"""With none wrong, this many checks divided by a share show that share to be a bound."""
 
 # The model is pulled toward these weights. They only order proposals: no hit is served on them alone.
 _PRIOR = list(
@@ -142,7 +144,9 @@ class RiskModel(msgspec.Struct):
         self.slips += ((not held) - self.slips) / _REMEMBERED_CONFIRMATIONS
 
     def note_clarity(self, clear: bool, weight: int) -> None:
-        self.clear += (clear - self.clear) * min(weight / _REMEMBERED_CLARITY, 1)
+        self.clear += (clear - self.clear) * min(
+            weight / min(self.grouped_at / 2 + 20, _REMEMBERED_CLARITY), 1
+        )
 
     def note_calls(self, calls: int) -> None:
         # An early verdict serves the longest.
@@ -255,4 +259,6 @@ def _bounds(
     most = found * (1 - 1 / (9 * found) + _SURE / (3 * np.sqrt(found))) ** 3
     wrong_lookups = most * above(risks * stands_for) / np.maximum(expected, 1e-9) + complaints
     lookups = above(stands_for)
-    return np.where(lookups > 0, wrong_lookups / np.maximum(lookups, 1e-9), np.inf)
+    # However good they look, few checks prove little.
+    least = CHECKS_FOR_ONE / np.maximum(above(np.ones_like(wrong), _BORROWED), 1e-9)
+    return np.where(lookups > 0, np.maximum(wrong_lookups / np.maximum(lookups, 1e-9), least), np.inf)
