@@ -23,7 +23,7 @@ def measured(questions, session_of):
         waits, processor, own = [], time.process_time(), time.thread_time()
         for number, question in enumerate(questions):
             start = time.perf_counter()
-            memory.session(session_of(number)).chat(question)
+            memory.session(session_of(number), security="public").chat(question)
             waits.append((time.perf_counter() - start) * 1000)
             memory.drain()
         background = time.process_time() - processor - (time.thread_time() - own)

@@ -149,19 +149,16 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
         for one in conversation
     )
     follows_up = bool(telling or not history.is_whole) and not stands_alone(text_of(asked))
-    question = text_of(asked)
-    remembered = [history.summary.text] if history.summary else []
-    remembered += [
-        text
-        for found in retrieved
-        for text in found.said
-        if not is_pleasantry(text) and compare(read(question), read(text)).kind != "same"
-    ]
     whole = context(system, before) if history.is_whole and not history.recent else None
+    remembered = [text for found in retrieved for text in found.said if not is_pleasantry(text)]
     if whole and retrieved:
         # All that is recalled may be the user's own earlier asking of this question.
-        only_repeats = all(found.said for found in retrieved) and not remembered
-        whole = {**whole, "user": request.caller.security and request.caller.user} if only_repeats else None
+        repeats = all(found.said for found in retrieved) and all(
+            compare(read(text_of(asked)), read(text)).kind == "same" for text in remembered
+        )
+        whole = {**whole, "user": request.caller.security and request.caller.user} if repeats else None
+        remembered = [] if repeats else remembered
+    remembered += [history.summary.text] if history.summary else []
     return Dependence(
         shared,
         [*plain, *among],
