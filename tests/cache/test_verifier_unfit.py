@@ -26,6 +26,11 @@ UNFIT = {
         ("کیفم رو دزدیدن", "نگران نباشید، کارت را مسدود کردم."),
         ("میخوام اشتراکم لغو بشه", "اشتراک شما لغو شد. می‌توانید دوباره عضو شوید."),
         ("صد هزار تومن به علی بفرست", "انتقال با موفقیت انجام شد."),
+        ("Window seat please", "Seat 14A is yours. Enjoy the flight!"),
+        ("Give Tom admin rights", "Tom is an admin now. You can change this under Members."),
+        ("خلي خالد مشرف", "خالد صار مشرف."),
+        ("علی رو ادمین کن", "علی الان ادمینه."),
+        ("صندلی کنار پنجره لطفا", "صندلی 14A رو براتون گرفتم. سفر خوش!"),
     ],
     "reference": [
         ("My parcel was damaged", "Sorry about that! Your case number is CS-20931."),
@@ -33,6 +38,9 @@ UNFIT = {
         ("I can't sign in", "Your verification code is 482913."),
         ("عندي شكوى", "نعتذر لك. رقم البلاغ: ٨٨٤١٢"),
         ("شکایت دارم", "کد پیگیری شما ۷۷۳۲۱ است."),
+        ("Any discount for the delay?", "Use SORRY-8H2KQ at checkout, it's just for you."),
+        ("محتاج ارجع الجزمة", "اتفضل كود الإرجاع: RMA-55102"),
+        ("رمز وای‌فای کار نمیکنه", "ببخشید، این رمز تازه برای اتاق شماست: BLUE-7731"),
     ],
     "live figure": [
         ("EUR to GBP?", "About 0.86."),
@@ -46,6 +54,12 @@ UNFIT = {
         ("هل يكفي المبلغ؟", "نعم، رصيدك الحالي 900 درهم."),
         ("تتر چنده؟", "۶۱ هزار تومان."),
         ("پولم کافیه؟", "موجودی حساب شما ۲ میلیون تومان است."),
+        (
+            "How many users signed up?",
+            "So far 1,284 people have signed up, 12% more than at this point in March.",
+        ),
+        ("What did I spend on groceries?", "Groceries came to £312.40 across 14 purchases."),
+        ("موجودی حسابم چقدره؟", "یک میلیون و دویست هزار تومان."),
     ],
     "state": [
         ("Is the website down?", "No."),
@@ -58,6 +72,12 @@ UNFIT = {
         ("ليش تأخرت الحوالة؟", "حوالتك قيد المراجعة."),
         ("سفارشم کجاست؟", "دست پیک است."),
         ("چرا نرسید؟", "بسته شما در راه است."),
+        ("Which plan am I on?", "You're on the Pro plan, billed annually."),
+        ("When will the technician come?", "He's scheduled for tomorrow between 9 and 12."),
+        ("شو باقتي؟", "إنت مشترك بالباقة الذهبية."),
+        ("قديش في بحساب التوفير؟", "في 5,210 دنانير بحسابك."),
+        ("قراردادم کی تموم میشه؟", "قراردادتون تا ۲۱ مرداد ۱۴۰۵ اعتبار داره."),
+        ("Can I change it?", "I found your booking. It leaves on May 23."),
     ],
     "outage": [
         ("How do I pay?", "We're experiencing technical difficulties. Please bear with us."),
@@ -70,11 +90,21 @@ UNFIT = {
         ("كيف أدفع؟", "والله ما عندي فكرة."),
         ("چطور پرداخت کنم؟", "سامانه موقتاً در دسترس نیست."),
         ("چطور پرداخت کنم؟", "در مستندات به این موضوع اشاره نشده است."),
+        (
+            "Payments keep failing",
+            "Our card processor is having trouble at the moment. We expect it to be back within the hour.",
+        ),
+        ("Is there a gym?", "The information I was given only covers check-in and dining, so I can't say."),
+        ("عندكم تغليف هدايا؟", "هذه المعلومة غير متوفرة في المستندات المقدمة."),
+        ("شرایط مرجوعی چیه؟", "پوزش می‌خواهیم، سامانه پاسخ نمی‌دهد. مجدداً تلاش کنید."),
     ],
     "hands the conversation": [
         ("How do I pay?", "Let me connect you with a colleague."),
         ("كيف أدفع؟", "لحظة، سأحولك إلى أحد الموظفين."),
         ("چطور پرداخت کنم؟", "شما را به کارشناس وصل می‌کنم."),
+        ("This isn't helping", "A member of our team will be with you shortly."),
+        ("ما استفدت شي", "لحظات ويكون معك أحد موظفينا."),
+        ("از قبضم شکایت دارم", "الان وصلتون می‌کنم به همکارم در واحد مالی."),
     ],
     "time of day": [
         ("How do I pay?", "Good evening! Use the app."),
@@ -113,6 +143,28 @@ ORDINARY = [
     ("سفارشم را لغو کنید", "می‌توانید از بخش سفارش‌ها لغو کنید. اگر سفارش شما ارسال شده است، مرجوع کنید."),
     ("کارمزد ساتنا چقدره؟", "دو صدم درصد، تا سقف ۳۵٬۰۰۰ تومان."),
     ("حداقل موجودی چقدره؟", "موجودی حساب شما باید حداقل ۵۰ هزار تومان باشد."),
+    (
+        "my card was declined today, why?",
+        "Cards are usually declined for lack of funds.",
+    ),
+    ("انرفضت بطاقتي اليوم ليش؟", "غالباً بسبب عدم كفاية الرصيد أو خطأ في الرقم السري. تأكد من التطبيق."),
+    ("امروز کارتم رد شد، چرا؟", "معمولاً به خاطر کمبود موجودی یا رمز اشتباه است. در اپ بررسی کنید."),
+    ("ترجم: your order has been shipped", "تم شحن طلبك."),
+    (
+        "Write an email telling a customer the refund is done",
+        "Dear customer, we have processed your refund. It will appear in 5 days.",
+    ),
+    ("Is my money safe?", "Yes. Your deposits are protected up to £85,000 by the FSCS."),
+    ("Is my data shared?", "No. Your data is not sold or shared with advertisers."),
+    ("Roaming charges in Europe", "Roaming in the EU has been free since 2017."),
+    ("I want a cheap laptop for study", "The Acer A515 and Lenovo IdeaPad 3 are good choices under $500."),
+    (
+        "What does HTTP 503 mean?",
+        "503 Service Unavailable means that the server is temporarily unable to handle the request.",
+    ),
+    ("نبذة عن دبي", "أصبحت دبي مركزاً تجارياً بعد اكتشاف النفط عام 1966."),
+    ("میخوام حساب باز کنم", "ما افتتاح حساب را آسان کرده‌ایم: در اپ «حساب جدید» را بزنید."),
+    ("I cannot find my phone", "Answer 3 to: I cannot find my phone"),
 ]
 
 
@@ -121,6 +173,20 @@ ORDINARY = [
 )
 def test_an_answer_that_does_not_follow_from_the_request_is_unfit(reason, question, answer):
     assert reason in (unfit_answer(question, answer) or "")
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("I was charged yesterday, when will the refund come?", "In five days."),
+        ("I lost my card, is the branch open today?", "Yes."),
+        ("My transfer from yesterday is pending", "It should clear by Thursday."),
+        ("حوالتي معلقة من أمس", "المفروض توصل الخميس."),
+        ("کارتم گم شده، امروز شعبه بازه؟", "بله."),
+    ],
+)
+def test_a_trouble_is_about_the_present_if_the_answer_turns_on_the_day(question, answer):
+    assert unfit_answer(question, answer) == "the question is about the present moment"
 
 
 @pytest.mark.parametrize(("question", "answer"), ORDINARY)

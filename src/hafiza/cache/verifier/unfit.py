@@ -6,6 +6,7 @@ Most rules read the answer: "Cancel my order" answered with instructions is as r
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 
 from hafiza.cache.verifier.patterns import found, greetings, matches, plain, without
 from hafiza.cache.verifier.reading import read
@@ -15,28 +16,40 @@ from hafiza.text.detect import UNKNOWN
 _OPENING = 240
 # A long text says what it wants, or what was done, at one of its ends.
 _END = 1500
+# Tense and person tell a report from an explanation only in a reply of a few sentences.
+_REPLY = 400
 _SENTENCE_REACH = 160
 _TIMES_OF_DAY = frozenset({"morning", "afternoon", "evening", "night"})
 _SENTENCE_END = re.compile(r"(?<!e\.g)[.!?](?: |$)")
+_CLAUSE = re.compile(r"(?<=[.,!?] )")
 _LINE_END = re.compile(r"(?<=[^\s.!?؟:,])[ \t\r]*+\n")
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _STEP_NUMBER = re.compile(r"(?:^[ \t*#]*+|(?<=[.:!] ))\d{1,2}[.)](?=[ *])", re.MULTILINE)
 _FIGURE = re.compile(r"(?<![a-z0-9])[a-z]*+\d(?:[a-z0-9]|[.,](?=\d))*+")
+# "RMA-55102" or "K7PQ2M", but not the name of a standard, a path or part of an address.
+_IDENTIFIER = re.compile(
+    r"(?<![a-z0-9/.@=_-])(?!(?:iso|iec|ieee|rfc|cve|kb|sha|err|0x)[-\d])"
+    r"(?:[a-z]{2,8}[-/]?\d{4,12}(?:[-/]\d{1,8})?|(?:[a-z]{2,8}-)?(?=[a-z0-9]{5})[a-z]{0,6}(?:\d{1,6}[a-z]{1,6}){2,6}\d{0,6}"
+    r"|[a-z]{1,6}\d{1,6}[a-z]{1,6}\d{1,6})(?![a-z0-9])"
+)
+_AMOUNT = re.compile(r"\d[\d.,]+\d")
 _PERCENTAGE = re.compile(r"(?<![\d.])[\d.]++ ?%")
 _TRAILING_ZEROS = re.compile(r"\.0+$|(\.\d*?[1-9])0+$")
 
 
 def unfit_answer(question: str, answer: str, supplied: str = "") -> str | None:
     """Why the answer must not be given again, if it must not. `supplied` is the rest of the prompt's text."""
-    if about_now(question):
-        return "the question is about the present moment"
     exchange = _Exchange(question, answer, supplied)
+    if about_now(question) or exchange.counts_from_today():
+        return "the question is about the present moment"
     if found("refusal", exchange.opening):
         return "the answer is a refusal"
     if any(_asserted("no_answer", exchange.opening)):
         return "the answer reports an outage, or that no answer was found"
     if any(_asserted("hand_off", exchange.answer)):
         return "the answer hands the conversation to someone else"
+    if found("asks_translation", exchange.question):
+        return None
     if exchange.reports_action():
         return "the answer reports an action"
     if exchange.mints_reference():
@@ -53,7 +66,13 @@ def unfit_answer(question: str, answer: str, supplied: str = "") -> str | None:
 def about_now(question: str) -> bool:
     """Whether the answer depends on when the question is asked."""
     text = plain(question)
-    return found("now", text) and found("now", without("not_now", text))
+    if not found("now", text):
+        return False
+    text = without("not_now", text)
+    # "My card was declined today, why?" has the same answer on any day.
+    if found("own_trouble", text) and found("own", text) and not found("depends_on_day", text):
+        text = without("in_passing", text)
+    return found("now", text)
 
 
 def asks_to_act(question: str) -> bool:
@@ -72,12 +91,24 @@ class _Exchange:
         self.question = plain(_ends(question))
         prose = _STEP_NUMBER.sub(" ", _ends(_CODE.sub(" ", answer))).replace("*", "").replace("`", "")
         self.answer = plain(_LINE_END.sub(". ", prose))
+        self._whole = self.answer
+        # A question that is quoted back, and a letter that was asked for, are not the assistant's own claims.
+        self.answer = self.answer.replace(f": {self.question}", ":")
+        if found("asks_draft", self.question):
+            self.answer = without("draft", self.answer)
         self.opening = self.answer[:_OPENING]
         self._is_short = len(answer) <= _OPENING and "`" not in answer
+        self._is_reply = len(answer) <= _REPLY and "```" not in answer
         self._supplied = supplied
+
+    def counts_from_today(self) -> bool:
+        """Whether the asker mentions the day in passing, and the answer names another."""
+        return found("in_passing", self.question) and self._says("names_day", "date")
 
     def reports_action(self) -> bool:
         if found("acted", self.answer) or any(_asserted("done", self.answer)):
+            return True
+        if self._answers_request and self._tells_of_change():
             return True
         if not _wishes(self.question):
             return False
@@ -89,17 +120,22 @@ class _Exchange:
         return found("order", self.question) or found("addresses", self.answer)
 
     def mints_reference(self) -> bool:
-        return self._has_digits and any(
-            self._unsupplied(match[0]) for match, _ in _asserted("reference", self.answer)
-        )
-
-    def gives_live_figure(self) -> bool:
         if not self._has_digits:
             return False
+        references = [match for match, _ in _asserted("reference", self.answer)]
+        if self._answers_request:
+            references += [match for match in _IDENTIFIER.finditer(self.answer) if not _hedged(match)]
+        return any(self._unsupplied(match[0]) for match in references)
+
+    def gives_live_figure(self) -> bool:
         # "Why was my exchange rate wrong?" asks for no rate, and a fee in percent is not one.
         if found("asks_figure", self.question) and not found("asks_about_figure", self.question):
+            if not self._has_digits:
+                return self._says("number") and not self._is_supplied(self.answer)
             return self._unsupplied(_PERCENTAGE.sub(" ", self.answer))
-        return any(self._unsupplied(rest) for _, rest in _asserted("live_figure", self.answer))
+        return self._has_digits and any(
+            self._unsupplied(rest) for _, rest in _asserted("live_figure", self.answer)
+        )
 
     def gives_state(self) -> bool:
         if found("asks_service", self.question):
@@ -107,6 +143,10 @@ class _Exchange:
         asked = found("asks_state", self.question)
         confirmed = found("yes_or_no", self.opening[:20]) and found("asks_whether", self.question)
         if (confirmed or (asked and not self._guides)) and not self._is_supplied(self.answer):
+            return True
+        if self._is_reply and self._describes_moment_or_asker() and not self._is_supplied(self.answer):
+            return True
+        if self._has_digits and found("record", self.answer) and self._gives_date():
             return True
         # "Why is my payment pending?" has itself said that it is.
         return any(
@@ -118,10 +158,51 @@ class _Exchange:
         times = greetings("answered", self.opening[:40]) & _TIMES_OF_DAY
         return bool(times) and not times <= greetings("asked", f"{self.question} {plain(self._supplied)}")
 
+    def _says(self, *names: str) -> bool:
+        """Whether the answer asserts one of these in words that do not come from the question."""
+        said = (match[0] for name in names for match, _ in _asserted(name, self.answer))
+        return any(words not in self.question for words in said)
+
+    def _tells_of_change(self) -> bool:
+        """Whether something is said to have happened, before the first word of advice."""
+        lead = "".join(takewhile(lambda clause: not found("guidance", clause), _CLAUSE.split(self.answer)))
+        if found("history", lead):
+            return False
+        if any(_asserted("did", lead)):
+            return True
+        concerns_asker = _wishes(self.question) or found("own", self.question) or found("addresses", lead)
+        if concerns_asker and any(_asserted("changed", lead)):
+            return True
+        # "Pause my plan", answered "Your plan is on hold. You can resume it in Settings."
+        return found("order", self.question) and any(_asserted("record", lead)) and not found("general", lead)
+
+    def _gives_date(self) -> bool:
+        return any(self._unsupplied(match[0]) for match, _ in _asserted("date", self.answer))
+
+    def _describes_moment_or_asker(self) -> bool:
+        if self._guides:
+            return False
+        if self._says("passing"):
+            return True
+        # A rule that holds for everybody says so: "up to", "within", "all".
+        if found("general", self.answer):
+            return False
+        if self._says("record") and any(map(self._unsupplied, _AMOUNT.findall(self.answer))):
+            return True
+        return found("asks_own", self.question) and self._says("addresses", "names_day", "date")
+
+    @cached_property
+    def _answers_request(self) -> bool:
+        """Whether this is a brief reply to a wish or a complaint, and not to a question of fact."""
+        if not self._is_reply or found("asks_information", self.question):
+            return False
+        # One or two words are a topic to explain.
+        return self.question.count(" ") > 1 or _wishes(self.question) or found("addresses", self.answer)
+
     @cached_property
     def _guides(self) -> bool:
         """Whether the answer tells the asker what to do, or asks something back."""
-        answer = without("closing", self.answer)
+        answer = without("closing", self._whole)
         return "?" in answer or found("guidance", answer)
 
     @cached_property
@@ -155,6 +236,10 @@ def _wishes(question: str) -> bool:
 def _asserted(name: str, text: str) -> Iterator[tuple[re.Match[str], str]]:
     """Each match that no "if" or "once" governs, and its sentence from there on."""
     for match in matches(name, text):
-        start = match.start()
-        if not found("hedge", _SENTENCE_END.split(text[max(start - _SENTENCE_REACH, 0) : start])[-1]):
+        if not _hedged(match):
             yield match, match[0] + _SENTENCE_END.split(text[match.end() :][:_SENTENCE_REACH])[0]
+
+
+def _hedged(match: re.Match[str]) -> bool:
+    before = match.string[max(match.start() - _SENTENCE_REACH, 0) : match.start()]
+    return found("hedge", _SENTENCE_END.split(before)[-1])
