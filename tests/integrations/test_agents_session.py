@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import pytest
 from agents import (
@@ -443,3 +444,17 @@ async def test_a_run_cannot_bring_back_a_user_who_is_erased_while_its_tool_runs(
     with pytest.raises(hafiza.NotFound):
         await run(agent.clone(tools=[salary]), "My salary?", HafizaSession(memory, "s", user="sara"))
     assert memory.sessions.list() == []
+
+
+async def test_a_cancelled_write_has_settled_when_its_caller_is_told(memory, monkeypatch):
+    session, begun, go = HafizaSession(memory, "s"), threading.Event(), threading.Event()
+    add = session._add
+    monkeypatch.setattr(session, "_add", lambda messages: (begun.set(), go.wait(60), add(messages)))
+    task = asyncio.create_task(session.add_items([user("Hi")]))
+    await asyncio.to_thread(begun.wait)
+    task.cancel()
+    await asyncio.sleep(0.01)
+    assert not task.done()
+    go.set()
+    await asyncio.wait([task])
+    assert task.cancelled() and await session.get_items() == [user("Hi")]

@@ -51,17 +51,21 @@ def digest(*values: object) -> str:
 
 def check_json(value: object, what: str, depth: int = MAX_NESTING) -> None:
     """Refuse what JSON would not give back unchanged."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, (str, int)):
         return
     if isinstance(value, float):
         if not math.isfinite(value):
             raise InvalidInput(f"{what} holds {value}, which JSON cannot")
-    elif not isinstance(value, dict | list):
+    elif not isinstance(value, (dict, list)):
         raise InvalidInput(f"{what} holds a {type(value).__name__}; only JSON values can be kept")
     elif depth == 0:
         raise LimitExceeded(f"{what} is nested deeper than {MAX_NESTING} levels")
-    elif isinstance(value, dict) and not all(isinstance(key, str) for key in value):
-        raise InvalidInput(f"{what} has a key that is not a string")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise InvalidInput(f"{what} has a key that is not a string")
+            if type(item) is not str:  # most are, and a call costs more than this test
+                check_json(item, what, depth - 1)
     else:
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in value:
             check_json(item, what, depth - 1)

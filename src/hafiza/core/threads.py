@@ -17,6 +17,13 @@ T = TypeVar("T")
 _MOST_THREADS = 32
 
 
+class _Uncancellable(asyncio.Future[T]):
+    """A task that awaits it is cancelled once it is done."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
 class ThreadPool:
     """Not the loop's own, which an application's slow calls could fill."""
 
@@ -26,8 +33,10 @@ class ThreadPool:
         self._lock = threading.Lock()
         self._threads = self._unfinished = 0
 
-    def start(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    def start(
+        self, call: Callable[[], T], kind: type[asyncio.Future[Any]] = asyncio.Future
+    ) -> asyncio.Future[T]:
+        result = kind(loop=asyncio.get_running_loop())
         with self._lock:
             self._unfinished += 1
             if self._threads < min(self._unfinished, self._most):
@@ -66,6 +75,11 @@ _pool = PerProcess(ThreadPool)
 
 def start_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
     return _pool.get().start(partial(function, *args, **kwargs))
+
+
+def finish_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
+    """For a write whose caller must know that it has settled: a cancellation waits for it."""
+    return _pool.get().start(partial(function, *args, **kwargs), _Uncancellable)
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -14,21 +14,20 @@ from agents import (
     TResponseInputItem,
     handoff,
 )
-from agents.memory import await_session_mutation
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 from agents.run import CallModelData, ModelInputData
 
 from hafiza.aio import AsyncMemory, blocking, reads_at_once
 from hafiza.core.limits import checked_count
 from hafiza.core.messages import Message
-from hafiza.core.threads import in_thread, start_in_thread
+from hafiza.core.threads import finish_in_thread, in_thread, start_in_thread
 from hafiza.errors import NotFound
 from hafiza.integrations.agents.model import HafizaModel
 from hafiza.integrations.agents.turns import Fitted, definitions, fit
 from hafiza.memory import Memory
 from hafiza.models.protocols import ChatModel
 from hafiza.protocols.completion import Completion, citations_field, is_whole_answer
-from hafiza.protocols.items import Item, as_items, as_message
+from hafiza.protocols.items import ITEM, Item, as_items, as_message
 from hafiza.protocols.reasoning import answer_text
 from hafiza.turn.state import Turn
 
@@ -72,22 +71,22 @@ class HafizaSession:
             return []
         read = self._session.messages
         messages = read(limit) if reads_at_once(self._memory, limit) else await start_in_thread(read, limit)
-        items = [item for message in messages for item in as_items(message)]
+        items: list[Item] = []
+        for message in messages:
+            items += (message[ITEM],) if ITEM in message else as_items(message)
         return cast(list[TResponseInputItem], items if limit is None else items[-limit:])
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """All or none. A caller that is cancelled waits until the write has settled."""
-        await await_session_mutation(
-            start_in_thread(self._add, [as_message(cast(Item, item)) for item in items])
-        )
+        await finish_in_thread(self._add, [as_message(cast(Item, item)) for item in items])
 
     async def pop_item(self) -> TResponseInputItem | None:
-        return cast(TResponseInputItem | None, await await_session_mutation(in_thread(self._pop)))
+        return cast(TResponseInputItem | None, await finish_in_thread(self._pop))
 
     async def clear_session(self) -> None:
         """Remove the session with its summaries and index."""
         self._has_question = False
-        await await_session_mutation(in_thread(self._session.delete))
+        await finish_in_thread(self._session.delete)
 
     async def input_filter(self, data: CallModelData[Any]) -> ModelInputData:
         """A `call_model_input_filter` that applies advisors, the budget, summary and recall."""
