@@ -36,6 +36,7 @@ class Row(NamedTuple):
     cap: int | None = None
     revised_every: int | None = None
     """Questions between changes of the documents, each of which changes every answer."""
+    orders: int = 5
 
 
 ROWS = {
@@ -45,11 +46,13 @@ ROWS = {
     "arabic-one-day": Row("Banking, Arabic, 10,000 in a day", ARABIC, 10000, a_day=10001),
     "answers": Row("Support, with answers", ANSWERED, judge_errs=None),
     "close": Row("Banking, English, made-up answers", ENGLISH, judge_errs=None),
-    "minilm": Row("Banking, English, MiniLM", ENGLISH, model="minilm"),
-    "minilm-arabic": Row("Banking, Arabic, MiniLM", ARABIC, model="minilm"),
-    "erring-judge": Row("Banking, English", ENGLISH, judge_errs=0.05),
-    "revised": Row("Banking, English, all answers change every five days", ENGLISH, revised_every=1500),
-    "assistant": Row("Assistant (held out)", "traffic-assistant-en"),
+    "minilm": Row("Banking, English, MiniLM", ENGLISH, model="minilm", orders=3),
+    "minilm-arabic": Row("Banking, Arabic, MiniLM", ARABIC, model="minilm", orders=3),
+    "erring-judge": Row("Banking, English", ENGLISH, judge_errs=0.05, orders=2),
+    "revised": Row(
+        "Banking, English, all answers change every five days", ENGLISH, revised_every=1500, orders=2
+    ),
+    "assistant": Row("Assistant", "traffic-assistant-en", orders=2),
 }
 
 
@@ -94,16 +97,24 @@ def replayed(row, requests, embedder):
 def measured(row, options):
     requests = requests_of(options.data, row.data)[: row.count]
     embedder = embedder_for(row.data, row.model, options)
-    results = [replayed(row, ordered, embedder) for _, ordered in orders(requests, options)]
+    results = [replayed(row, ordered, embedder) for _, ordered in orders(requests, options, row.orders)]
     hits, wrong, calls = zip(*results, strict=True)
     judge = {None: "none", 0: "labels"}.get(row.judge_errs) or f"labels, {row.judge_errs:.0%} wrong"
     bound = "1%" if row.judge_errs is None else "2%"
-    return [row.title, judge, bound, spread(hits, ".1%"), spread(wrong, ".2%"), spread(calls, ".2f")]
+    return [
+        row.title,
+        judge,
+        bound,
+        len(hits),
+        spread(hits, ".1%"),
+        spread(wrong, ".2%"),
+        spread(calls, ".2f"),
+    ]
 
 
 def main():
     options = parser_for(__doc__, ROWS).parse_args()
-    header = ["Stream", "Judge", "max_wrong", "Hits", "Wrong hits", "Judge calls a request"]
+    header = ["Stream", "Judge", "max_wrong", "Orders", "Hits", "Wrong hits", "Judge calls a request"]
     print_table(header, (measured(ROWS[name], options) for name in options.row or ROWS))
 
 

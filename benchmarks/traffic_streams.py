@@ -21,7 +21,7 @@ def parser_for(description, rows):
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--row", choices=rows, action="append", help="run only this row")
-    parser.add_argument("--orders", type=int, default=5, help="how many orders to replay each stream in")
+    parser.add_argument("--orders", type=int, help="how many orders to replay each stream in")
     parser.add_argument("--first-order", type=int, default=0, help="order 0 is the file's own")
     parser.add_argument("--vectors", type=Path, help="a folder in which to keep embeddings between runs")
     return parser
@@ -32,8 +32,8 @@ def requests_of(folder, name):
     return [json.loads(line) for line in (folder / f"{name}.jsonl").read_text("utf-8").splitlines()]
 
 
-def orders(requests, options):
-    for order in range(options.first_order, options.first_order + options.orders):
+def orders(requests, options, usual=5):
+    for order in range(options.first_order, options.first_order + (options.orders or usual)):
         yield order, random.Random(order).sample(requests, len(requests)) if order else requests
 
 

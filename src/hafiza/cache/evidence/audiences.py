@@ -20,8 +20,8 @@ MAX_LOADED_QUESTIONS = 50_000
 
 _QUESTIONS_AN_AUDIENCE = 15  # what an empty one costs
 _REMEMBERED_DEMAND = 2000
-# A shared answer costs a call, so it must be expected to serve more than one question before it expires.
-_WORTH, _LIFETIMES = 0.7, 6
+# The hits in a lifetime for which a shared answer is made, and over how many lifetimes they are counted.
+_WORTH, _LIFETIMES = 0.55, 6
 
 
 def audience_of(query: Query, embedder: str) -> Audience:

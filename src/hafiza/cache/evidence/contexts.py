@@ -15,7 +15,7 @@ _PROMPT_WORD = re.compile(r"\w+(?:[-/:.@]\w+)*")
 _OPEN_PLACE = 7
 _COMMON = 0.25
 # A word changes answers once it has been behind this many surprises, in this share of its turns.
-_SURPRISES, _SURPRISING = 2.5, 0.6
+_SURPRISES, _SURPRISING = 2.5, 0.7
 _START = 0
 
 
@@ -99,9 +99,9 @@ class ContextRecord:
         return {word for phrase in context.prompt for word in self._traits(phrase)}
 
     def traits_named(self, context: Context, answer: str) -> set[int]:
-        """Those that the answer speaks of, unless everyone has them."""
+        """Those that the answer speaks of, if several people have them and others do not."""
         named = self.traits(context).intersection(map(hashed, _PROMPT_WORD.findall(fold(answer))))
-        return {word for word in named if 0 < self._having[word] < len(self._prompts)}
+        return {word for word in named if 1 < self._having[word] < len(self._prompts)}
 
     def _traits(self, phrase: tuple[int, ...]) -> Iterator[int]:
         in_open_place = False

@@ -124,7 +124,9 @@ class Learning:
             features = array("f", found.ranking.features).tobytes()
             fresh.sample = Sample(not placement.agreed, self._seen.audit or 1, features, self._means.judged)
         if not fresh.presumed:
-            fresh.compared, fresh.agreed, fresh.expected = compared.id, placement.agreed, 1 - found.risk
+            fresh.compared, fresh.agreed = compared.id, placement.agreed
+            # One answer alone is no reason to expect another like it.
+            fresh.expected = 1 - found.risk if len(found.group.questions) > 1 else 0
             self._learned.checked = (
                 (placement.group if fresh.agreed else None) or found.group.id,
                 fresh.agreed,

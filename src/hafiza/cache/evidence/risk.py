@@ -48,7 +48,7 @@ _BORROWED = 1.5
 # Standard deviations in the upper bound: it holds 9 times in 10.
 _SURE = 1.28
 # However safe the rest are, no one hit may carry more than this many times `max_wrong`.
-_MOST_SINGLE = 3.5
+_MOST_SINGLE = 2.8
 # No score is taken to mean less risk than this.
 _LEAST_RISK = 0.004
 

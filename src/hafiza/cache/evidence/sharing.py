@@ -41,7 +41,7 @@ class Sharing:
         self._renewable: OrderedDict[tuple[str, str], Renewable] = OrderedDict()
 
     def share(self, seen: Observation, member: str, group: Members, known: Knowledge) -> list[NewQuestion]:
-        """Get the group an answer for all, if it lacks one, that will repay its call, and the two agree."""
+        """Get the group an answer for all, if it lacks one, is in demand, and the two agree."""
         query, personal = seen.query, seen.personal
         if not (personal and personal.answer_for_all and seen.share):
             return []
