@@ -13,15 +13,14 @@ PAGE, CHART = ROOT / "docs/benchmarks.md", ROOT / "docs/benchmarks.svg"
 SLOT = re.compile(r"<!-- (\w+)( needs data)? -->\n(.*?)<!-- end -->", re.DOTALL)
 # Each bar's label, its benchmark, and how its row begins.
 BARS = {
-    "History turn, SQLite": ("history", "History turn, 100 messages |"),
-    "History turn, Redis": ("redis", "History turn"),
-    "History turn, PostgreSQL": ("postgres", "History turn"),
-    "Semantic hit, 1,000": ("cache", "Semantic hit, vectors given, 1,000"),
-    "Semantic hit, 50,000": ("cache", "Semantic hit, vectors given, 50,000"),
-    "Semantic hit from text": ("cache", "Semantic hit from text"),
-    "Gateway, exact hits": ("gateway", "Exact hits a second"),
-    "Gateway, pass-through": ("gateway", "Pass-through"),
+    "Async history turn, SQLite": ("history", "History turn, 100 messages, async"),
+    "Async history turn, Redis": ("redis", "History turn, no persistence, async"),
+    "Async history turn, PostgreSQL": ("postgres", "History turn, 100 messages, async"),
+    "Agents SDK session, SQLite": ("agents", "Read 20 items"),
+    "Learned hit, from text": ("cache", "A learned hit"),
+    "Search by vector, 1,000": ("cache", "A search by vector, vectors given, 1,000"),
     "Gateway, stored miss": ("gateway", "Miss that is stored"),
+    "Gateway, exact hit": ("gateway", "Exact hit, latency"),
 }
 
 

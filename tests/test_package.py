@@ -15,7 +15,7 @@ Hit InvalidInput LimitExceeded Logged Memory Miss MissingExtra ModelError NotFou
 Recalled Reply SchemaError Scope Session SessionInfo SettingsError ShadowStats Stats StoreError Stream
 Summary Template Turn Unsupported Usage UserInfo
 """
-HEAVY = "sys.modules.keys() & 'numpy onnxruntime tokenizers huggingface_hub httpx rich mistralrs'.split()"
+HEAVY = "sys.modules.keys() & 'numpy onnxruntime tokenizers huggingface_hub httpx tqdm mistralrs'.split()"
 
 
 def run(code, folder):

@@ -75,7 +75,9 @@ def test_explain_finds_what_chat_stored(cli, upstream):
 
 def test_explain_finds_a_stateless_request_among_many_scopes(cli, upstream):
     with hafiza.Memory(model="m", embedder="openai:mock") as memory:
-        memory.commit(memory.prepare("Where are your branches?", parameters={"temperature": 0}), "In Riyadh and Dubai.")
+        memory.commit(
+            memory.prepare("Where are your branches?", parameters={"temperature": 0}), "In Riyadh and Dubai."
+        )
         for number in range(40):
             memory.cache.store("Tell me more", "No.", SCOPE, context=number, cache="exact")
     assert cli("cache", "explain", "where are your branches", "--json").json[0]["outcome"] == "semantic"
@@ -139,8 +141,8 @@ def test_migrate_makes_the_tables(cli):
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        ("--help", "sqlalchemy msgspec rich numpy"),
-        ("sessions list", "rich numpy onnxruntime tokenizers httpx"),
+        ("--help", "sqlalchemy msgspec tqdm numpy"),
+        ("sessions list", "tqdm numpy onnxruntime tokenizers httpx"),
     ],
 )
 def test_a_quick_command_loads_nothing_heavy(memory, tmp_path, command, unwanted):

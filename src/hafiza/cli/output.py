@@ -6,6 +6,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 # Controls, and the two marks that reverse what follows. Half-spaces and other direction marks are spelling.
 _UNSAFE = [*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0), 0x202D, 0x202E]
@@ -75,14 +76,10 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     if not sys.stderr.isatty():
         yield lambda amount: None
         return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import MofNCompleteColumn, Progress
+    from tqdm import tqdm
 
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(plain(label)), total=total)
-        yield lambda amount: bar.advance(task, amount)
+    with tqdm(desc=plain(label), total=total, leave=False, unit="") as bar:
+        yield cast(Callable[[int], None], bar.update)
 
 
 def _cell(value: object) -> str:
