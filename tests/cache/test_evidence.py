@@ -193,6 +193,13 @@ def test_another_embedder_learns_for_itself_and_spoils_nothing(taught, open_memo
     assert len(learned_hits(taught)) == 20
 
 
+def test_an_embedder_that_changes_its_width_under_one_name_breaks_nothing(taught, open_memory, caplog):
+    narrow = open_memory(**JUDGED, embedder=lambda texts: fakes.embed(texts)[:, :64])
+    teach(narrow, UNASKED[30:50])
+    assert all(hit.answer in ANSWERS.values() for hit in learned_hits(narrow))
+    assert caplog.text == ""
+
+
 def test_deleting_a_session_removes_its_questions(open_memory, tmp_path):
     memory = open_memory(model=lambda messages: ANSWERS[INVOICE], model_id="m", **JUDGED)
     sessions = [memory.session(f"s{at}", tenant="acme", security="public") for at in range(3)]

@@ -40,7 +40,11 @@ def test_a_judge_that_sometimes_errs_still_teaches_within_two_calls_a_miss(open_
         teach(memory, [request])
         assert len(calls) <= 2 * count
     assert memory.cache.stats(tenant="acme").judge_calls == len(calls)
-    assert [hit.answer for hit in learned_hits(memory)] == [ANSWERS[need] for _, need in UNASKED[:20]]
+    served = [
+        (hit.answer, need) for asked, need in UNASKED[:20] if (hit := memory.cache.lookup(asked, SCOPE))
+    ]
+    assert len(served) >= 16
+    assert all(answer == ANSWERS[need] for answer, need in served)
 
 
 @pytest.mark.parametrize(

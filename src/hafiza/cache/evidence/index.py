@@ -18,7 +18,7 @@ _WIDTH = 512
 _SPELLING = 0.38
 _NEIGHBOURS = 48
 _RIDGES = np.array([0.2, 0.2, 0.2, 1.5], np.float32)[:, None, None]
-_FORECAST_WIDTH, _KEPT_FORECASTS = 1024, 500
+_FORECAST_WIDTH, _KEPT_FORECASTS = 1024, 256
 # More copies of one wording would crowd its rivals out of the neighbourhood.
 _COPIES = 3
 # Everything is weighed again whenever the index has grown by this much.
@@ -118,12 +118,24 @@ class Index:
 
     def update(self, changed: Sequence[Question]) -> None:
         """Take in questions that are new, or have moved to another group."""
-        moved = any(question.id in self.questions for question in changed)
+        new = [question for question in changed if question.id not in self.questions]
         self.questions.update((question.id, question) for question in changed)
-        if moved or len(self.questions) > len(self._ranked):
-            self._rebuild()
-        elif changed:
-            self._add(changed)
+        if not changed:
+            return
+        width = len(changed[-1].vector)
+        if len(self.questions) > len(self._ranked) or any(
+            len(one.vector) != len(self._centre) for one in changed
+        ):
+            # An embedder that kept its name may have changed its width.
+            self.questions = {id: one for id, one in self.questions.items() if len(one.vector) == width}
+            self._weigh()
+            self._regroup()
+            return
+        self._encode(new, len(self._rows))
+        if len(new) < len(changed):
+            self._regroup()
+        else:
+            self._add(new)
 
     def neighbours(self, asked: Question) -> list[Neighbour]:
         """The nearest questions, nearest first."""
@@ -164,7 +176,7 @@ class Index:
             self._forecasts.put(member.id, known)
         return known
 
-    def _rebuild(self) -> None:
+    def _weigh(self) -> None:
         everything = list(self.questions.values())
         some = everything[:: len(everything) // 2000 + 1]
         # Embedders differ in how alike they find unrelated texts, and taking out the mean removes that.
@@ -177,10 +189,20 @@ class Index:
         capacity = int(len(everything) * _GROWTH) + 1
         self._views = _View(capacity, len(self._centre)), _View(capacity, _WIDTH)
         self._ranked = np.ones(capacity, np.bool_)
+        self._encode(everything, 0)
+
+    def _encode(self, questions: Sequence[Question], first_row: int) -> None:
+        for start in range(0, len(questions), _AT_ONCE):
+            for view, vectors in zip(
+                self._views, self._vectors(questions[start : start + _AT_ONCE]), strict=True
+            ):
+                view.put(first_row + start, vectors)
+
+    def _regroup(self) -> None:
+        self._ranked[:] = True
         self.groups, self.terms, self._rows, self._copies = {}, Counter(), [], {}
         self.contexts, self.samples = ContextRecord(), []
-        for start in range(0, len(everything), _AT_ONCE):
-            self._add(everything[start : start + _AT_ONCE])
+        self._add(list(self.questions.values()))
         # An answer that its context changed says nothing about its question.
         for row, question in enumerate(self._rows):
             if question.context and self.contexts.changes_answers(question.context):
@@ -188,8 +210,6 @@ class Index:
         self.samples = [question.sample for question in self._rows if question.sample]
 
     def _add(self, questions: Sequence[Question]) -> None:
-        for view, vectors in zip(self._views, self._vectors(questions), strict=True):
-            view.put(len(self._rows), vectors)
         for row, question in enumerate(questions, len(self._rows)):
             self._rows.append(question)
             self._join(question)

@@ -72,9 +72,7 @@ class Learning:
             learned.added.insert(0, fresh.stored(self._exchange))
         learned.moved = placement.moved
         if not self._means.judged and self._is_time_to_regroup():
-            learned.moved = regrouped(
-                {**self._index.questions, fresh.id: fresh} if learned.added else self._index.questions
-            )
+            learned.moved = regrouped(self._index.questions | ({fresh.id: fresh} if learned.added else {}))
         if learned.added or self._calls or self._seen.audit:
             self._means.store.learn(learned, self._revised)
 
