@@ -20,7 +20,7 @@ BARS = {
     "Learned hit, from text": ("cache", "A learned hit"),
     "Search by vector, 1,000": ("cache", "A search by vector, vectors given, 1,000"),
     "Gateway, stored miss": ("gateway", "Miss that is stored"),
-    "Gateway, exact hit": ("gateway", "Exact hit, latency"),
+    "Gateway, exact hit": ("gateway", "Chat Completions: exact hit, latency"),
 }
 
 

@@ -36,7 +36,9 @@ def chats_about(passages):
 
 def measure(chats, summarise):
     seconds, over, split, changed = [], 0, 0, 0
-    with hafiza.Memory(":memory:", budget=BUDGET, shorten=True, model=summarise, embedder=fakes.embed) as memory:
+    with hafiza.Memory(
+        ":memory:", budget=BUDGET, shorten=True, model=summarise, embedder=fakes.embed
+    ) as memory:
         for number, chat in enumerate(chats):
             session = memory.session(str(number))
             for message in chat:

@@ -74,6 +74,7 @@ class Lookup:
     trace: Trace = field(default_factory=Trace)
     served: Served | None = None
     _rule: MissRule = "absent"
+    _invalidated: float = 0
     _deferred: bool = False
     _unserved: tuple[MissRule, str] | None = None
 
@@ -120,7 +121,7 @@ class Lookup:
         if self.own and exact.answer:
             yield Served(exact.answer, "exact", "the same question was answered in this scope")
         elif self.own and exact.state != "live":
-            self._rule = exact.state
+            self._rule, self._invalidated = exact.state, exact.invalidated
         yield from self._by_words()
         if any(note.kind == "changing" and not note.detail for note in self._notes):
             self._rule = "changing"
@@ -225,9 +226,6 @@ class Lookup:
         return None
 
     def _proposed(self, vector: Floats) -> Proposed | None:
-        # Its own answer was withdrawn, and those of its group may say the same.
-        if self._rule == "invalidated":
-            return None
         query = self.query
         approved = [one for one in self._populated if one != query.partition]
         proposed = self.parts.evidence.propose(
@@ -235,6 +233,9 @@ class Lookup:
         )
         if proposed is None or proposed.answer is None:
             return proposed
+        # Its own answer was withdrawn, and those that its group had by then may say the same.
+        if self._rule == "invalidated" and not 0 < self._invalidated < proposed.answer.created:
+            return None
         answer = self._calibrated(proposed.answer)
         return proposed._replace(answer=answer) if answer.similarity >= query.min_similarity else None
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from hafiza.cache.verifier.patterns import found, greetings, matches, plain, without
+from hafiza.cache.verifier.pleasantries import is_pleasantry
 from hafiza.cache.verifier.reading import read
 from hafiza.text.detect import UNKNOWN
 
@@ -66,7 +67,7 @@ def unfit_answer(question: str, answer: str, supplied: str = "") -> str | None:
 def about_now(question: str) -> bool:
     """Whether the answer depends on when the question is asked."""
     text = plain(question)
-    if not found("now", text):
+    if not found("now", text) or is_pleasantry(question, names=False):
         return False
     text = without("not_now", text)
     # "My card was declined today, why?" has the same answer on any day.

@@ -113,6 +113,7 @@ class Exact(NamedTuple):
     answer: StoredAnswer | None
     state: Literal["live", "absent", "expired", "invalidated"]
     epoch: int
+    invalidated: float = 0
 
 
 class QuotedAnswer(NamedTuple):

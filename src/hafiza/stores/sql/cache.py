@@ -162,7 +162,10 @@ class SqlCache(SqlActivity, SqlNotes):
             if live:
                 return Exact(stored_answer(row, 1.0), "live", epoch)
             return Exact(
-                None, "absent" if row[0] is None else "invalidated" if invalidated else "expired", epoch
+                None,
+                "absent" if row[0] is None else "invalidated" if invalidated else "expired",
+                epoch,
+                invalidated or 0,
             )
         return Exact(None, "absent", 0)
 
