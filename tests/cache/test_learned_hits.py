@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from hafiza.protocols.completion import Usage
-from tests.cache.traffic import ANSWERS, INVOICE, LESSONS, PARCEL, SCOPE, teach, unasked
+from tests.cache.traffic import ANSWERS, INVOICE, LESSONS, PARCEL, SCOPE, same_text, teach, unasked
 from tests.upstream import Upstream
 
 ASKED = unasked(INVOICE)
@@ -33,7 +33,10 @@ def test_a_learned_hit_that_was_marked_wrong_never_returns(taught, clock):
     assert cache.store(question, hit.answer, SCOPE) is None
 
 
-def test_a_group_whose_figures_change_stops_serving_them(taught, audits):
+@pytest.mark.parametrize("judge", [same_text, None])
+def test_a_group_whose_figures_change_stops_serving_them(open_memory, audits, judge):
+    taught = open_memory(judge=judge, max_wrong=0.1)
+    teach(taught, answer=lambda need: f"{ANSWERS[need]} It costs 5 riyals.")
     prices, served = count(6), []
     for number, question in enumerate(ASKED):
         audits.forced = number % 10 == 9
@@ -45,7 +48,8 @@ def test_a_group_whose_figures_change_stops_serving_them(taught, audits):
             taught.drain()
     assert len(served) >= 8
     assert not set(served) & set(ASKED[40:])
-    assert taught.cache.lookup(unasked(PARCEL)[0], SCOPE)
+    # A judge that finds so many mistakes stops all learned hits, until they prove safe again.
+    assert judge or taught.cache.lookup(unasked(PARCEL)[0], SCOPE)
 
 
 def test_savings_are_net_of_a_model_judge(open_memory):

@@ -319,6 +319,9 @@ class Lookup:
         )
 
     def _begins_check(self, served: Served, *, audit: bool) -> bool:
+        # Two questions' answers may give different figures and both be right. A judge can tell, in audits.
+        if served.rule == "learned" and self.parts.settings.judge is not None:
+            return False
         learned = served.rule in ("learned", "confirmed")
         try:
             return begin_check(
