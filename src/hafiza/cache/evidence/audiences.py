@@ -16,7 +16,7 @@ from hafiza.core.json import digest
 from hafiza.stores.protocols.evidence import Audience, AudienceState, EvidenceStore
 
 MAX_LOADED_QUESTIONS = 50_000
-"""About 200 MB. Past it, the audience that was used longest ago is dropped, to be read again when needed."""
+"""Past it, the audience that was used longest ago is dropped, to be read again when it is needed."""
 
 _QUESTIONS_AN_AUDIENCE = 15  # what an empty one costs
 _REMEMBERED_DEMAND = 2000

@@ -1,4 +1,4 @@
-"""Whether something that a person said earlier bears on their question, where no record clears it."""
+"""Whether something that a person said earlier bears on their question."""
 
 from hafiza.cache.evidence.assessment import Objection
 from hafiza.cache.evidence.contexts import ContextRecord
@@ -9,20 +9,24 @@ from hafiza.embedding.checked import CheckedEmbedder
 from hafiza.embedding.int8 import Floats
 
 # On the calibrated scale, where unrelated texts are near 0 and a rewording near 0.8.
-_RELATED = 0.3
+_FAINTLY_RELATED, _RELATED = 0.15, 0.36
 _MOST_EMBEDDED = 12
 _KEPT_VECTORS = 4096
 _BEARS = Objection("personal", "Something that was said earlier may bear on this question.")
 
 
-def unproven(personal: Personal, record: ContextRecord) -> list[str]:
-    """The statements that are not, in the main, made of words known to leave answers unchanged."""
-    found = []
+def in_doubt(personal: Personal, record: ContextRecord) -> dict[str, float]:
+    """The sentences that may bear on a question, each with the similarity at which it is taken to.
+
+    A statement that was harmless before other questions may still bear on this one: an allergy, on a meal.
+    """
+    found = {}
     for sentence in sentences(personal):
-        terms = terms_of(sentence)
-        unknown = sum(not record.is_harmless(term) for term in terms)
-        if unknown > len(terms) * (2 / 3 if is_question(sentence) else 1 / 4):
-            found.append(sentence)
+        terms, asks = terms_of(sentence), is_question(sentence)
+        if sum(not record.is_harmless(term) for term in terms) > len(terms) * (2 / 3 if asks else 1 / 4):
+            found[sentence] = _RELATED if asks else _FAINTLY_RELATED
+        elif not asks:
+            found[sentence] = _RELATED
     return found
 
 
@@ -35,7 +39,7 @@ class Bearing:
         """A question is among what was said by the next turn."""
         self._vectors.put(_key(text), vector)
 
-    def objection(self, said: list[str], vector: Floats) -> Objection | None:
+    def objection(self, said: dict[str, float], vector: Floats) -> Objection | None:
         """Raises `ModelError` if the embedder fails."""
         vectors = {text: self._vectors.get(_key(text)) for text in said}
         new = [text for text, known in vectors.items() if known is None]
@@ -43,8 +47,9 @@ class Bearing:
             for text, made in zip(some, self._embedder.embed(some), strict=True):
                 vectors[text] = made
                 self.remember(text, made)
-        related = self._embedder.calibration().cosine(_RELATED)
-        return _BEARS if any(one is None or one @ vector > related for one in vectors.values()) else None
+        cosine = self._embedder.calibration().cosine
+        bears = any(one is None or one @ vector > cosine(said[text]) for text, one in vectors.items())
+        return _BEARS if bears else None
 
 
 def _key(text: str) -> tuple[int, int]:

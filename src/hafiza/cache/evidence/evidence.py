@@ -15,7 +15,7 @@ from hafiza.cache.evidence.assessment import (
     progress,
 )
 from hafiza.cache.evidence.audiences import Audiences, audience_of
-from hafiza.cache.evidence.bearing import Bearing, unproven
+from hafiza.cache.evidence.bearing import Bearing, in_doubt
 from hafiza.cache.evidence.contexts import context_of
 from hafiza.cache.evidence.judge import CountCall, Judge, Referee
 from hafiza.cache.evidence.learning import Learning
@@ -110,7 +110,7 @@ class Evidence:
                 if explain or not refused
                 else []
             )
-            said = unproven(personal, known.index.contexts) if personal and not refused else []
+            said = in_doubt(personal, known.index.contexts) if personal and not refused else {}
         if personal:
             held.bearing.remember(query.question, vector)
         refused = (
@@ -214,6 +214,8 @@ class Evidence:
         learning.run(found)
         # Catching up here spares the next lookup.
         with held.audiences.current(audience) as known:
+            if not self._judged and seen.entry and (member := known.index.questions.get(seen.entry.id)):
+                known.index.forecast_for(member)
             due = held.sharing.due(seen.query.partition)
         for renewable in due:
             held.sharing.renew(renewable, audience, known)

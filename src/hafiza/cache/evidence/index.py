@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from hafiza.cache.evidence.contexts import ContextRecord
 from hafiza.cache.evidence.questions import BUCKETS, Question, Sample
-from hafiza.core.bounded import BoundedDict
 from hafiza.embedding.int8 import Codes, Floats, dots, quantised
 
 _WIDTH = 512
@@ -18,7 +17,7 @@ _WIDTH = 512
 _SPELLING = 0.38
 _NEIGHBOURS = 48
 _RIDGES = np.array([0.2, 0.2, 0.2, 1.5], np.float32)[:, None, None]
-_FORECAST_WIDTH, _KEPT_FORECASTS = 1024, 256
+_FORECAST_WIDTH = 1024
 # More copies of one wording would crowd its rivals out of the neighbourhood.
 _COPIES = 3
 # Everything is weighed again whenever the index has grown by this much.
@@ -172,9 +171,8 @@ class Index:
             around = [
                 one for one in self.neighbours(member) if not (member.presumed and one.question is member)
             ]
-            known = self.forecast(around)
-            self._forecasts.put(member.id, known)
-        return known
+            known = self._forecasts[member.id] = quantised(self.forecast(around)[None])
+        return np.asarray(known[0][0] * known[1][0])
 
     def _weigh(self) -> None:
         everything = list(self.questions.values())
@@ -185,7 +183,7 @@ class Index:
         self.answers = Rarity([question.answer for question in some], 1)
         usual = self.answers.vectors([one.answer for one in some[:: len(some) // 300 + 1]], _FORECAST_WIDTH)
         self._usual_answer = usual.sum(axis=0) / (len(usual) + _FEW_ANSWERS)
-        self._forecasts: BoundedDict[str, Floats] = BoundedDict(_KEPT_FORECASTS)
+        self._forecasts: dict[str, tuple[Codes, Floats]] = {}
         capacity = int(len(everything) * _GROWTH) + 1
         self._views = _View(capacity, len(self._centre)), _View(capacity, _WIDTH)
         self._ranked = np.ones(capacity, np.bool_)

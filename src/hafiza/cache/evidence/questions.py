@@ -5,18 +5,21 @@ import zlib
 from array import array
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.cache.verifier import read
+from hafiza.core.background import log
 from hafiza.core.json import to_bytes
 from hafiza.embedding.int8 import to_int8
 from hafiza.stores.blobs import BlobFormat
 from hafiza.stores.protocols.evidence import Exchange, NewQuestion
 from hafiza.text.fold import fold
+
+T = TypeVar("T")
 
 BUCKETS = 2**14
 """Runs of letters, and the words of answers, are hashed to this many places."""
@@ -90,7 +93,7 @@ class Question(msgspec.Struct, array_like=True):
         return self.wording == other.wording or (self.terms == other.terms and bool(self.terms))
 
     def stored(self, exchange: Exchange) -> NewQuestion:
-        details, personal = _FORMAT.marked(msgspec.msgpack.encode(self)), bool(self.context or self.repeat)
+        details, personal = packed(self), bool(self.context or self.repeat)
         return NewQuestion(
             self.id,
             self.group,
@@ -104,14 +107,22 @@ class Question(msgspec.Struct, array_like=True):
 
     @staticmethod
     def decoded(details: bytes, group: str) -> "Question | None":
-        if (body := _FORMAT.body_of(details)) is None:
-            return None
-        question = _decode(body)
-        question.group = group
+        if question := unpacked(details, Question):
+            question.group = group
         return question
 
 
-_decode = msgspec.msgpack.Decoder(Question).decode
+def packed(value: msgspec.Struct) -> bytes:
+    return _FORMAT.marked(msgspec.msgpack.encode(value))
+
+
+def unpacked(blob: bytes, kind: type[T]) -> T | None:
+    """None for a blob of another release, or a damaged one. What it held is learned again."""
+    try:
+        return msgspec.msgpack.decode(body, type=kind) if (body := _FORMAT.body_of(blob)) else None
+    except msgspec.DecodeError as error:
+        log.warning("something that the cache learned cannot be read: %s", error)
+        return None
 
 
 def hashed(text: str) -> int:

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.cache.evidence.judge import CAP_FOR_MISSES
-from hafiza.cache.evidence.questions import Sample
+from hafiza.cache.evidence.questions import Sample, packed, unpacked
 from hafiza.cache.evidence.ranking import Features
-from hafiza.stores.blobs import BlobFormat
 
 KEPT_SAMPLES = 3000
 CHECKS_FOR_ONE = 2.3
@@ -65,7 +64,6 @@ _STEADY, _REMEMBERED_CONFIRMATIONS = 0.012, 22
 _EARLY_CALLS_A_MISS, _CALLS_A_MISS, _SCARCE_CALLS_A_MISS = 1.85, 1.42, 1.1
 _EARLY_SAMPLES, _SCARCE = 1200, 0.15
 _LEAST_CLEAR, _REMEMBERED_CLARITY = 0.45, 300
-_FORMAT = BlobFormat(2)
 
 
 class RiskModel(msgspec.Struct):
@@ -97,11 +95,10 @@ class RiskModel(msgspec.Struct):
 
     @staticmethod
     def decoded(blob: bytes | None) -> "RiskModel":
-        body = blob and _FORMAT.body_of(blob)
-        return _decode(body) if body else RiskModel()
+        return unpacked(blob or b"", RiskModel) or RiskModel()
 
     def encoded(self) -> bytes:
-        return _FORMAT.marked(msgspec.msgpack.encode(self))
+        return packed(self)
 
     def risk(self, features: Sequence[float]) -> float:
         """The chance that the proposed answer is wrong."""
@@ -207,9 +204,6 @@ class RiskModel(msgspec.Struct):
             _bounds(scores[unseen], wrong[unseen], stands_for[unseen], 0),
         ]
         self.weights, self.bounds, self.unfitted = weights.tolist(), np.array(bounds, "<f4").tobytes(), 0
-
-
-_decode = msgspec.msgpack.Decoder(RiskModel).decode
 
 
 def _risk(score: float) -> float:
