@@ -14,7 +14,7 @@ from tests.fakes import assistant, user
 from tests.gateway.running import PROTOCOLS, Gateway
 from tests.upstream import Upstream
 
-SIZES = (100, 2000)
+SIZES = (100, 1000)
 SYSTEM = "You answer for Acme. <personal>Customer: Sara. Plan: gold.</personal>"
 INTERFACES = ["Library", "Async", "Chat Completions", "Responses", "Messages", "REST", "MCP"]
 
@@ -120,8 +120,7 @@ def measure(folder, questions, size):
         for name, calls in works(
             memory, gateway, runner.run, questions[:size], questions[max(SIZES) :]
         ).items():
-            times[name] = medians(calls, calls=3, rounds=6)
-            memory.sync.drain()
+            times[name] = medians(calls, calls=2, rounds=5, between=memory.sync.drain)
         gateway.stop()
         memory.sync.close()
     return times

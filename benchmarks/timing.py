@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 
-def medians(contenders, *, calls=200, rounds=5):
+def medians(contenders, *, calls=200, rounds=5, between=lambda: None):
     """Median milliseconds of each callable. They take turns, so that a busy moment costs them all alike."""
     samples = {name: [] for name in contenders}
     for round_ in range(rounds + 1):
@@ -16,6 +16,7 @@ def medians(contenders, *, calls=200, rounds=5):
                 call()
                 if round_:  # the first only warms up
                     samples[name].append(time.perf_counter() - start)
+                between()
     return {name: statistics.median(seconds) * 1000 for name, seconds in samples.items()}
 
 

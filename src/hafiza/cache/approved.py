@@ -98,11 +98,19 @@ def _vectors(parts: CacheParts, questions: Sequence[str]) -> dict[str, Floats | 
         return {}
 
 
-def listed(parts: CacheParts, tenant: str, selector: Mapping[str, str], text: str = "") -> list[Approved]:
-    """The approved answers in force, the newest first."""
-    grouped: dict[str, list[Entry]] = {}
-    for entry in parts.store.entries(tenant, {"model": MODEL, "state": "approved", **selector}, MAX_COUNT, 0):
-        grouped.setdefault(str(entry.approval), []).append(entry)
+def listed(
+    parts: CacheParts, tenant: str, selector: Mapping[str, str], text: str = "", most: int = MAX_COUNT
+) -> list[Approved]:
+    """The approved answers in force, the newest first: at least `most`, if there are so many."""
+    chosen, rows = {"model": MODEL, "state": "approved", **selector}, MAX_COUNT if text else most
+    while True:
+        rows = min(2 * rows + 2, MAX_COUNT)
+        grouped: dict[str, list[Entry]] = {}
+        for entry in (found := parts.store.entries(tenant, chosen, rows, 0)):
+            grouped.setdefault(str(entry.approval), []).append(entry)
+        # An answer's questions are stored together, so only the last one read can be incomplete.
+        if len(found) < rows or len(grouped) > most:
+            break
     wanted = fold_for_search(text)
     return [
         Approved(

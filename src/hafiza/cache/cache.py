@@ -261,8 +261,8 @@ class Cache:
         text = selector.pop("text", "")
         if "id" in selector:
             selector["approval"] = selector.pop("id")
-        found = approvals.listed(self._parts, checked_name("tenant", tenant), selector, text)
-        return found[checked_count("offset", offset) :][: checked_count("limit", limit)]
+        end = sum(_page(limit, offset))
+        return approvals.listed(self._parts, checked_name("tenant", tenant), selector, text, end)[offset:end]
 
     def invalidate(
         self, /, *, tenant: str = "default", reason: str | None = None, **selector: str | None
