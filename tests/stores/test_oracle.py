@@ -95,7 +95,8 @@ def test_the_policy_and_the_ranking_are_one_statement(indexed, fetch, monkeypatc
     assert f"{distance} AS cosine_gap FROM hafiza_entries WHERE" in text
     assert all(part in text for part in ("_hash = :hashed", "invalidated IS NULL", "expires > :now"))
     assert text.endswith(f"ORDER BY {distance} FETCH {fetch} FIRST {15 if indexed else 5} ROWS ONLY")
-    assert set(re.findall(r":(\w+)", text)) == binds.keys()
+    unbound = {name for name, value in statement.compile(dialect=ORACLE).params.items() if value is None}
+    assert unbound == binds.keys()
     assert binds["wanted"] == array("f", [0.6, 0.8])
     assert faults(statement, binds) == []
 

@@ -358,3 +358,59 @@ async def test_the_agents_sdk_gets_back_the_items_of_its_main_branch(cli, memory
     theirs.close()
     assert "1 message: on a branch" in cli("import", "agent.db").out
     assert await HafizaSession(memory, "s").get_items() == items
+
+
+def test_chatgpts_names_and_links_stay_in_the_sentence(cli, memory):
+    text = (
+        'In \ue200entity\ue202["city","عمّان","capital"]\ue201, see'
+        " \ue200url\ue202the map\ue202https://example.com\ue201.\ue200cite\ue202turn0search1\ue201"
+    )
+    node = {"message": {"author": {"role": "assistant"}, "content": {"parts": [text]}}}
+    cli("import", input=json.dumps({"id": "s", "mapping": {"a": node}}))
+    assert only_session(memory)[2] == [assistant("In عمّان, see [the map](https://example.com).")]
+
+
+def test_claudes_pictures_projects_and_memories_are_counted(cli):
+    said = {"sender": "human", "content": [{"type": "text", "text": "See"}, {"type": "image"}]}
+    files = {
+        "conversations.json": [{"chat_messages": [said]}],
+        "projects.json": [],
+        "memories.json": [{"a": 1}],
+    }
+    out = cli("import", input=zipped(files)).out
+    assert "Left out 1 attachment" in out
+    assert "Left out 1 file: projects and memories" in out
+
+
+def test_librechats_newest_branch_is_kept_in_whatever_order_mongoexport_wrote_it(cli, memory):
+    rows = [
+        row | {"user": {"$oid": "sara"}, "createdAt": {"$date": {"$numberLong": str((NOON + place) * 1000)}}}
+        for place, row in enumerate(librechat_rows())
+    ]
+    cli("import", input=json.dumps(rows[::-1]))
+    assert only_session(memory)[1:4] == ("sara", SAID, NOON)
+
+
+def test_content_that_langfuse_parsed_is_kept_and_an_offered_tool_is_not(cli, memory):
+    asked = {"role": "assistant", "content": None, "tool_calls": [CALL]}
+    result = {"role": "tool", "tool_call_id": "c1", "content": {"opens": 9}}
+    offered = {"role": "tool", "content": {"type": "function", "function": {"name": "hours"}}}
+    call = {"input": [user({"shop": 1}), asked, result, offered], "output": assistant({"hour": 9})}
+    cli("import", input=json.dumps(langfuse_generation(1) | call))
+    kept = [user('{"shop":1}'), asked, result | {"content": '{"opens":9}'}, assistant('{"hour":9}')]
+    assert only_session(memory)[2] == kept
+
+
+def test_geminis_contents_are_read_and_a_file_is_named(cli, memory):
+    parts = [{"text": "See"}, {"text": None, "inline_data": {"data": "AAAA"}}]
+    call = {"input": {"contents": [{"role": "user", "parts": parts}]}}
+    cli("import", input=json.dumps(langfuse_generation(1) | call))
+    assert only_session(memory)[2] == [user("See\n[file]"), SAID[1]]
+
+
+def test_what_a_logged_reply_loses_is_counted(cli, memory):
+    cut = litellm()[-1] | {"response": "At... (litellm_truncated skipped 900 chars) ...nine."}
+    assert "Left out 1 message part: LiteLLM cut it" in cli("import", input=json.dumps(cut)).out
+    assert note(memory.session("s", user="sara").page()[-1].message, "finish_reason") == "length"
+    scored = langfuse_generation(1) | {"output": {"answer": "At nine.", "score": 4}}
+    assert "Left out 1 output field" in cli("import", input=json.dumps(scored)).out

@@ -21,7 +21,7 @@ from hafiza.text.decode import open_text
 from hafiza.transfer.databases import SQLITE_MARK, ListItem, is_sqlite, list_items, table_rows
 from hafiza.transfer.formats import librechat
 from hafiza.transfer.formats.calls import COVERED
-from hafiza.transfer.formats.conversation import Call, unpacked
+from hafiza.transfer.formats.conversation import Call, Omission, unpacked
 from hafiza.transfer.pieces import BranchRow, Piece
 from hafiza.transfer.records import Item, RecordParser
 from hafiza.transfer.stage import StagedSource
@@ -37,6 +37,8 @@ _WRONG_KINDS = {
 }
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json")
 _ACCOUNT = "user.json"
+_NOT_CHATS = ("projects.json", "memories.json")
+_UNREAD = Omission("file", "projects and memories are not read")
 
 Record = tuple[str, Callable[[], Sequence[Item]]]
 """Where a row or a value is, and how to parse it."""
@@ -113,7 +115,7 @@ class Reader:
         for id, group in groupby(self._stage.in_order(BranchRow), lambda pair: pair[1].conversation):
             places, rows = zip(*group, strict=True)
             try:
-                found = librechat.from_rows([row.cells for row in rows], id, {})
+                found = librechat.from_rows(librechat.oldest_first([row.cells for row in rows]), id, {})
                 self._stage.add(self.parser.conversation(found, places[0]))
             except InvalidInput as error:
                 self._refuse(places[0], error)
@@ -184,6 +186,10 @@ class Reader:
                 raise InvalidInput(
                     "it is a workbook or a zip with no conversations.json: save it as CSV UTF-8, or unpack it"
                 )
+            self.parser.left_out[_UNREAD] += sum(
+                PurePosixPath(one.filename).name in _NOT_CHATS and one.file_size > len("[]\n")
+                for one in archive.infolist()
+            )
             for name in (name for name in wanted if name not in accounts):
                 self._account = None
                 if (beside := str(PurePosixPath(name).with_name(_ACCOUNT))) in accounts:

@@ -19,10 +19,14 @@ from hafiza.transfer.names import by_bare_name, fields_of, is_langfuse, is_litel
 
 NO_CHAT = Omission("record", "not a chat, or its text was not logged")
 COVERED = Omission("record", "its trace's model calls stand for it")
+CUT = Omission("message part", "LiteLLM cut it from its log")
+BESIDE = Omission("output field", "only the answer is kept")
 
 _Record = dict[str, Any]
 _WRAPPERS = ("data", "session", "trace", "traces", "observations")
 _REDACTED = "redacted-by-litellm"
+_TRUNCATED = "litellm_truncated"
+_MEDIA = {"inline_data", "inlineData", "file_data", "fileData"}
 _MESSAGES = re.compile(r"""\s*(\[\s*\{\s*["'](role|content|type)|\{\s*"(messages|role|choices)")""")
 _NO_OWNER = "default_user_id"  # LiteLLM's name for its master key
 _SHAPING = ("tools", "functions", "tool_choice", "response_format", "web_search_options")
@@ -123,9 +127,14 @@ def _fill(found: Conversation, given: object, answered: object, model: object) -
     sent, reply = _sent(given), _reply(answered) or _reply(as_text(answered or None))
     if not sent or _REDACTED in (text_of(sent[-1]), reply and text_of(reply)):
         found.left_out[NO_CHAT] += 1
-    else:
-        reply = with_notes(reply or {"role": "assistant"}, model=model)
-        found.messages = [(None, message) for message in (*sent, reply)]
+        return
+    reply = reply or {"role": "assistant"}
+    said = text_of(reply)
+    found.left_out[CUT] += sum(_TRUNCATED in text_of(message) for message in (sent[-1], reply))
+    if isinstance(answered, dict) and said in answered.values() and not answered.keys() & {"role", "type"}:
+        found.left_out[BESIDE] += len(answered) - 1
+    reply = with_notes(reply, model=model, finish_reason=_TRUNCATED in said and "length")
+    found.messages = [(None, message) for message in (*sent, reply)]
 
 
 def _sent(given: Any, depth: int = 3) -> list[Message]:
@@ -144,9 +153,8 @@ def _sent(given: Any, depth: int = 3) -> list[Message]:
             return _sent(named, depth - 1) or (_sent(texts[0], depth - 1) if len(texts) == 1 else [])
         case dict() if depth:
             fields = fields_of(tuple(given))
-            sent = _sent(
-                given.get("messages") or given.get(fields.get("question") or fields.get("content")), depth - 1
-            )
+            name = fields.get("question") or fields.get("content") or "contents"
+            sent = _sent(given.get("messages") or given.get(name), depth - 1)
             system = given.get("system") or given.get("instructions")
             return [{"role": "system", "content": as_text(system)}, *sent] if system and sent else sent
     return []
@@ -195,23 +203,35 @@ def _messages(held: list[_Record]) -> list[Message]:
         return items.messages_of(held)
     if kinds & {"tool_use", "tool_result"}:
         return [message for one in held for message in blocks.messages_of(one)]
-    # Langfuse's handler for LangChain lists the tools that were offered among the messages.
-    return [_plain(one) for one in held if not isinstance(one.get("content"), dict)]
+    return [_plain(one) for one in held if not _is_offered_tool(one)]
+
+
+def _is_offered_tool(message: _Record) -> bool:
+    """Langfuse's handler for LangChain lists those among the messages. A result would name its call."""
+    is_object = isinstance(message.get("content"), dict)
+    return is_object and message.get("role") == "tool" and not message.get("tool_call_id")
+
+
+def _words_of(part: object) -> object:
+    if not isinstance(part, dict):
+        return part
+    part = {name: value for name, value in part.items() if value is not None}
+    if part.keys() & _MEDIA or part.get("type") == "blob":
+        return "[file]"
+    return part.get("content", part.get("text", part))
 
 
 def _plain(message: _Record) -> Message:
     """Without the empty fields that SDKs write, and with OpenTelemetry's or Gemini's `parts` as text."""
     content = message.get("content")
     if content is None and isinstance(parts := message.get("parts"), list):
-        content = as_text(
-            [one.get("content", one.get("text")) if isinstance(one, dict) else one for one in parts]
-        )
+        content = as_text(list(map(_words_of, parts)))
     elif isinstance(content, list):
         content = [
             part if isinstance(part, dict) else {"type": "text", "text": str(part)} for part in content
         ]
     elif content is not None:
-        content = str(content)
+        content = as_text(content)
     dropped = ("type", "parts", "provider_specific_fields", "additional_kwargs", "finish_reason")
     fields = {name: value for name, value in message.items() if value and name not in dropped}
     return {**fields, "role": role_of(message.get("role") or message.get("type")), "content": content}

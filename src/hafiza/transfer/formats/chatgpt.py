@@ -13,6 +13,7 @@ from hafiza.transfer.formats.conversation import (
     Conversation,
     kept_branch,
     shaped,
+    unpacked,
 )
 
 # Citations and widgets stand in the text between characters for private use.
@@ -102,5 +103,18 @@ def _text(content: _Content, about: _Metadata) -> tuple[str, list[str]]:
     if any(texts):  # what was spoken is there in words
         kinds = [kind for kind in kinds if kind != "audio"]
     shown = {str(one.get("matched_text")): one.get("alt") for one in about.content_references or ()}
-    text = _MARKER.sub(lambda marker: str(shown.get(marker[0]) or ""), "\n".join(filter(None, texts)))
+    text = _MARKER.sub(
+        lambda marker: str(shown.get(marker[0]) or _words_in(marker[0])), "\n".join(filter(None, texts))
+    )
     return text, [str(one.get("name") or "file") for one in about.attachments or ()] or kinds
+
+
+def _words_in(marker: str) -> str:
+    """A name or a link is part of the sentence. A citation only points at a search's results."""
+    match [unpacked(piece) for piece in marker[1:-1].split("\ue202")]:
+        case [str(kind), [_, str(name), *_], *_] if kind.endswith("entity"):
+            return name
+        case ["url" | "link_title" | "video", title, *targets]:
+            link = next((one for one in targets if str(one).startswith("http")), None)
+            return f"[{title}]({link})" if link else str(title)
+    return ""

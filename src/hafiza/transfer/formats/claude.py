@@ -73,6 +73,8 @@ def _said(message: _Message, model: str | None, left_out: Counter[Omission]) -> 
     steps = [block.type for block in blocks if block.type in ("thinking", "tool_use", "tool_result")]
     read = {file.file_name: file for file in attachments if file.extracted_content}
     unread = [file for file in (*attachments, *(message.files or ())) if file.file_name not in read]
+    if not unread:  # else the list of files has named them
+        unread = [_File(block.type) for block in blocks if block.type in ("image", "document")]
     left_out.update({HIDDEN: len(steps), ATTACHED: len(unread)})
     pieces = [
         *(f"[{file.file_name or 'file'}]" for file in unread),

@@ -1,5 +1,6 @@
 """LibreChat's export of a conversation, as a list or a tree, and the rows of its `messages` collection."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ from hafiza.transfer.formats.conversation import (
 from hafiza.transfer.names import by_bare_name
 
 _Objects = list[dict[str, Any]]
+_SORTABLE_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d{13}$")
 
 
 def is_export(value: dict[str, Any]) -> bool:
@@ -35,10 +37,21 @@ def conversation(value: dict[str, Any]) -> Conversation:
     )
 
 
+def oldest_first(rows: _Objects) -> _Objects:
+    """A collection can be exported in any order, and the newest branch is the one to keep."""
+
+    def written(row: dict[str, Any]) -> str:
+        return str(_time(by_bare_name(row))).removesuffix("Z")
+
+    return sorted(rows, key=written) if all(_SORTABLE_TIME.match(written(row)) for row in rows) else rows
+
+
 def from_rows(rows: _Objects, id: object, options: dict[str, Any]) -> Conversation:
     """LibreChat itself opens a conversation at its last branch."""
     rows = list(map(by_bare_name, rows))
-    found = Conversation(session=id, account=next((row["user"] for row in rows if row.get("user")), None))
+    found = Conversation(
+        session=id, account=next((_unwrapped(row["user"]) for row in rows if row.get("user")), None)
+    )
     by_id = {str(row.get("messageid") or number): row for number, row in enumerate(rows)}
     branch = kept_branch({id: str(row.get("parentmessageid")) for id, row in by_id.items()}, None)
     found.left_out[OTHER_BRANCH] = len(rows) - len(branch)
@@ -82,8 +95,15 @@ def _said(row: dict[str, Any], model: object, left_out: Counter[Omission]) -> Me
 
 
 def _time(row: dict[str, Any]) -> object:
-    at = row.get("createdat")
-    return at.get("$date") if isinstance(at, dict) else at  # as mongoexport writes it
+    return _unwrapped(row.get("createdat"))
+
+
+def _unwrapped(value: object) -> object:
+    """mongoexport wraps a value in its type's name."""
+    match value:
+        case {"$date": held} | {"$numberLong": held} | {"$oid": held}:
+            return _unwrapped(held)
+    return value
 
 
 def _is_true(value: object) -> bool:
