@@ -15,6 +15,9 @@ from hafiza.protocols.reasoning import ANTHROPIC_BLOCKS, answer_text
 MARK = "cache_control"
 """It belongs to one request, which may hold only a few. So it is neither logged nor part of a cache key."""
 
+NOTHING_SAID = "…"
+"""Stands for a missing turn where roles must alternate. After tool results, Anthropic needs none."""
+
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 _NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _OF_OTHER_PROTOCOLS = ("image_url", "file", "input_audio", "input_image", "input_file", "refusal")
@@ -59,7 +62,10 @@ def reply_of(blocks: Sequence[Object]) -> Message:
 def turns_of(messages: Sequence[Message]) -> list[Object]:
     """Anthropic's messages. Tool results are the user's, and neighbours of one role are joined."""
     turns: list[Object] = []
-    for message in messages:
+    filler = {"role": "assistant", "content": NOTHING_SAID}
+    for at, message in enumerate(messages):
+        if message == filler and 0 < at < len(messages) - 1 and messages[at - 1]["role"] in RESULT_ROLES:
+            continue
         role = {"assistant": "assistant", "system": "system", "developer": "system"}.get(
             message["role"], "user"
         )
