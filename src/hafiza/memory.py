@@ -21,6 +21,7 @@ from hafiza.sessions.notes import without_notes
 from hafiza.sessions.template import Template
 from hafiza.settings import Reach, Reuse, Settings, checked_settings
 from hafiza.stores.protocols.cache import IndexKind
+from hafiza.stores.protocols.sessions import SessionKey
 from hafiza.text.tokens import tokenizer_for
 from hafiza.turn.state import Advisor, Question, Reply, Turn, as_messages
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
     from hafiza.cache.cache import Cache
+    from hafiza.context.facts.forgetting import Hider
     from hafiza.context.facts.library import Facts
     from hafiza.context.recall.search import Recalled
     from hafiza.documents.library import Documents
@@ -112,6 +114,10 @@ class Memory:
     def responses(self) -> ResponseStore | None:
         """Where the gateway keeps what `previous_response_id` names. None on Redis alone."""
         return self.services.store.responses
+
+    def hider(self, tenant: str, user: str | None) -> Hider:
+        """What keeps a user's forgotten facts out of the conversations in `responses`."""
+        return self.services.hider(SessionKey(tenant, "", user))
 
     @property
     def has_cache(self) -> bool:

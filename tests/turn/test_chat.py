@@ -233,7 +233,7 @@ async def test_the_async_api_has_every_name_of_the_sync_one(tmp_path):
 
     async with hafiza.AsyncMemory(tmp_path / "a.db") as memory:
         for twin in (memory, memory.session("s"), memory.sessions, memory.cache, memory.documents):
-            assert names(twin.sync) - names(twin) <= {"forget", "count_shared", "responses", "store"}
+            assert names(twin.sync) - names(twin) <= {"forget", "count_shared", "hider", "responses", "store"}
 
 
 def test_a_standalone_turn_keeps_the_sessions_system_prompt(memory, model):
