@@ -1,13 +1,17 @@
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from sqlalchemy import func, select
 
 import hafiza
+from hafiza.stores.sql import sqlite
 from hafiza.stores.sql.tables import metadata
 from tests import fakes
 from tests.fakes import user
 from tests.recall.chatter import chatter
+from tests.servers import redis
 
 MARKER = "zebrafinch"
 SCOPE = hafiza.Scope(tenant="acme", model="m", security="public")
@@ -77,6 +81,21 @@ def test_erasing_a_user_spares_the_others_and_reaches_other_processes(open_memor
     assert sara.recall(MARKER) == [user(f"The {MARKER} of sara.")]
     memory.erase(user="sara")
     assert (sara.recall(MARKER), omar.recall(MARKER)) == ([], [user(f"The {MARKER} of omar.")])
+
+
+def test_copies_go_even_when_a_reader_keeps_the_text_in_the_file(open_memory, tmp_path, monkeypatch):
+    server = redis.emptied()
+    memory = open_memory(model=echo, budget=400, hot=server.url)
+    lively(memory, "sara")
+    memory.drain()
+    assert MARKER in repr(redis.contents(server))
+    monkeypatch.setattr(sqlite, "_BUSY_SECONDS", 0)
+    with closing(sqlite3.connect(tmp_path / "hafiza.db", isolation_level=None)) as backup:
+        backup.execute("BEGIN")
+        backup.execute("SELECT * FROM hafiza_messages").fetchall()
+        with pytest.raises(hafiza.StoreError, match="erase again"):
+            memory.erase(tenant="acme", user="sara")
+    assert MARKER not in repr(redis.contents(server))
 
 
 class Held:

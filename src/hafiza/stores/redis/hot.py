@@ -87,8 +87,10 @@ class HotStore:
         return HotCache(self._sql.cache, self._sql.database, self._tier)
 
     def erase(self, tenant: str, user: str | None) -> None:
-        self._sql.erase(tenant, user)
-        self._tier.erase(tenant, user)
+        try:
+            self._sql.erase(tenant, user)
+        finally:  # the rows may be gone though the file is not yet clear of them
+            self._tier.erase(tenant, user)
 
     def close(self) -> None:
         self._tier.close()
