@@ -274,3 +274,25 @@ def test_another_users_fact_cannot_be_forgotten(memory):
     with pytest.raises(hafiza.NotFound):
         memory.facts.forget(fact.id, user="omar")
     assert memory.facts.list(user="sara") == [fact] and "Odd \0 \ud800 text" in profile(memory)
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "word"),
+    [
+        (ALLERGY, "I have a peanut allergy.", "peanut"),
+        ("عندي حساسية من الفستق", "أعاني من حساسية الفستق", "فستق"),
+        ("به گردو حساسیت دارم", "من به گردو آلرژی دارم", "گردو"),
+    ],
+)
+def test_forgetting_a_fact_does_not_bring_back_an_earlier_wording_of_it(memory, first, again, word):
+    say(memory, "s1", first)
+    say(memory, "s2", again)
+    (fact,) = memory.facts.list(user="sara")
+    memory.facts.forget(fact.id, user="sara")
+    assert texts(memory, superseded=True) == [] and word not in prompt(memory)
+
+
+def test_forgetting_a_denial_restores_what_it_denied(memory):
+    say(memory, "s1", ALLERGY, "I am no longer allergic to peanuts.")
+    memory.facts.forget(memory.facts.list(user="sara")[0].id, user="sara")
+    assert texts(memory) == [ALLERGY]

@@ -161,3 +161,68 @@ def test_when_unsure_both_are_kept(sentences):
 
 def test_moving_back_makes_the_first_fact_hold_again():
     assert holding("I live in Dubai.", "I moved to Riyadh.", "I live in Dubai") == {"I live in Dubai"}
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ("I live in Dubai.", "I moved to London in 2005."),
+        ("I live in Dubai.", "When I was ten we moved to Leeds."),
+        ("I live in Dubai.", "I'm living in Rome for two weeks."),
+        ("أسكن في دبي", "انتقلت إلى لندن عام 2005"),
+        ("أسكن في دبي", "أعيش في سعادة"),
+        ("در تهران زندگی می‌کنم", "ده سال پیش به شیراز مهاجرت کردم"),
+        ("در تهران زندگی می‌کنم", "سالم زندگی می‌کنم"),
+        ("I work as a nurse.", "I now work in the evenings."),
+        ("I work as a nurse.", "I now work at City Hospital."),
+        ("I work as a nurse.", "I am a new driver."),
+        ("I keep halal.", "I am now on a low-salt diet."),
+        ("أنا نباتي", "الآن أتبع حمية قليلة الملح"),
+        ("من گیاه‌خوارم", "الان رژیم کم‌نمک دارم"),
+    ],
+)
+def test_an_old_move_or_an_addition_supersedes_nothing(sentences):
+    assert holding(*sentences) == set(sentences)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "Milk doesn't agree with me.",
+        "Crowded places make me anxious.",
+        "Spicy food isn't for me.",
+        "Not a fan of horror films.",
+        "Jazz is my favourite kind of music.",
+        "Please keep your answers short.",
+        "As a wheelchair user, I need step-free access.",
+        "الحليب يتعب معدتي",
+        "الأماكن المزدحمة تزعجني",
+        "بكره الأفلام الطويلة",
+        "بطلت تدخين من سنة",
+        "لبنیات بهم نمی‌سازه",
+        "با غذای تند میونه‌ای ندارم",
+        "منو علی صدا کن",
+    ],
+)
+def test_a_fact_need_not_have_the_speaker_as_its_subject(sentence):
+    assert picked(sentence) == [sentence]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This error annoys me.",
+        "Your answer makes me nervous.",
+        "We moved to PostgreSQL.",
+        "I moved to marketing.",
+        "Call me crazy, but it works.",
+        "I always use 4821 to unlock my phone.",
+        "بكره الصبح عندي اجتماع",
+        "نقلت للحساب مبلغ كبير",
+        "اسمي طويل",
+        "ماشین سالمه",
+        "دیروز اسباب‌کشی کردم",
+    ],
+)
+def test_what_only_looks_like_a_fact_is_left(message):
+    assert picked(message) == []

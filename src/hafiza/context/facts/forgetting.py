@@ -1,7 +1,7 @@
 """Keeping a forgotten fact out of prompts, though the log still holds it.
 
 A sentence that was written before the fact was forgotten is hidden if it mentions the fact: the user's own,
-and replies that repeat it in other words.
+and replies that repeat it in other words. Of a fact that went with its session, only such replies are hidden.
 """
 
 import re
@@ -11,9 +11,11 @@ from dataclasses import replace
 from itertools import tee
 from typing import Any
 
+import msgspec
+
 from hafiza.context.facts.sentences import sentence_spans
 from hafiza.core.json import dumps, from_bytes, loads, to_bytes
-from hafiza.core.messages import INSTRUCTING_ROLES, Message
+from hafiza.core.messages import INSTRUCTING_ROLES, Message, text_of
 from hafiza.sessions.groups import Logged
 from hafiza.sessions.history import History, logged
 from hafiza.stores.protocols.facts import Forgotten
@@ -23,7 +25,9 @@ from hafiza.text.terms import terms
 
 GAP = "[…]"
 _LOOK_BACK = 8
-_TEXT_FIELDS = frozenset(["content", "text", "refusal", "reasoning", "reasoning_content", "transcript"])
+_TEXT_FIELDS = frozenset(
+    ["content", "text", "output", "refusal", "reasoning", "reasoning_content", "transcript"]
+)
 # Stands for each hidden character, so that recall's places in a message stay right. It is no character.
 _BLANK = "\uffff"
 _BLANKS = re.compile(f"{_BLANK}+(?:\\s+{_BLANK}+)*")
@@ -49,6 +53,7 @@ class Hider:
 
     def __init__(self, facts: Sequence[Forgotten] = ()) -> None:
         self._facts = facts
+        self._everywhere = [fact for fact in facts if fact.replies_since is None]
         self.ids = frozenset(fact.id for fact in facts)
 
     @classmethod
@@ -60,24 +65,40 @@ class Hider:
 
     def hides(self, sentence: str, at: float) -> bool:
         words = _words(sentence)
-        return any(at <= fact.at and _mentions(words, fact, in_reply=False) for fact in self._facts)
+        return any(at <= fact.at and _mentions(words, fact, in_reply=False) for fact in self._everywhere)
 
     def text(self, text: str) -> str:
         """For a summary, which may have been written after the fact was forgotten."""
-        return with_gaps(_blanked(text, self._facts, (), [])) if self._facts else text
+        return with_gaps(_blanked(text, self._everywhere, (), [])) if self._everywhere else text
 
     def messages(self, log: Iterable[Logged], *, keep_places: bool = False) -> Iterator[Logged]:
         """A message with nothing to hide is given back itself. After `keep_places`, call `with_gaps`."""
         raised: list[Forgotten] = []
+        asked: Message = {}
         for item in log:
-            facts = [fact for fact in self._facts if item.at <= fact.at]
-            if not facts or item.message["role"] in INSTRUCTING_ROLES:
+            if (role := item.message.get("role")) == "user":
+                raised, asked = [], item.message
+            facts = [fact for fact in self._everywhere if item.at <= fact.at]
+            if role != "user":
+                facts += self._of_deleted_sessions(item.at, asked)
+            if not facts or role in INSTRUCTING_ROLES:
                 yield item
                 continue
-            if item.message["role"] == "user":
-                raised = []
             hidden = _hidden(item.message, facts, raised, keep_places)
             yield item if hidden == item.message else Logged(item.seq, item.at, hidden)
+
+    def _of_deleted_sessions(self, at: float, asked: Message) -> list[Forgotten]:
+        """Where the user has brought up a fact's subject, it takes more than that to give the fact away."""
+        facts = [
+            fact
+            for fact in self._facts
+            if fact.replies_since is not None and fact.replies_since <= at <= fact.at
+        ]
+        words = _words(text_of(asked)) if facts and asked else frozenset()
+        return [
+            msgspec.structs.replace(fact, subject=fact.words) if words & fact.subject else fact
+            for fact in facts
+        ]
 
     def read(
         self, store: SessionStore, session: SessionInfo, after: int, before: int, limit: int | None = None

@@ -4,30 +4,22 @@ from __future__ import annotations
 
 import builtins
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hafiza.context.facts.current import Fact, in_scope, ranked
-from hafiza.context.facts.forgetting import Hider, forgotten
+from hafiza.context.facts.forgetting import Hider
 from hafiza.context.facts.picker import Picker
 from hafiza.context.facts.records import CHOSEN, record
+from hafiza.context.facts.removal import Remover
 from hafiza.context.facts.rules import plain
 from hafiza.context.facts.statements import LONGEST_SENTENCE, holds_secret, statement_in
+from hafiza.context.facts.visible import visible_rows
 from hafiza.core.limits import checked_name, checked_names, checked_text
-from hafiza.errors import InvalidInput, LimitExceeded, NotFound
-from hafiza.sessions.history import pages
-from hafiza.stores.protocols.facts import FactRow, Forgotten
+from hafiza.core.messages import Message
+from hafiza.errors import InvalidInput, LimitExceeded
+from hafiza.sessions.groups import Logged
 from hafiza.stores.protocols.sessions import SessionRights
 from hafiza.stores.protocols.store import Store
-
-
-def visible_rows(store: Store, tenant: str, user: str, rights: SessionRights | None) -> list[FactRow]:
-    """Anyone can claim a name, so what was said under one is no fact, and whoever does is shown none."""
-    if rights and not rights.vouched:
-        return []
-    rows = [row for row in store.facts.read(tenant, user) if not row.scope.claimed]
-    # A process that was picking while another forgot a fact may have saved it again.
-    gone = Hider.of(store, tenant, user).ids if rows else ()
-    return [row for row in rows if row.fact.id not in gone and (rights is None or rights.opens(row.scope))]
 
 
 class Facts:
@@ -40,7 +32,7 @@ class Facts:
         self._store = store
         self._picker = picker
         self._picks = picks
-        self._forgot = forgot
+        self._remover = Remover(store, picker, forgot)
 
     def add(self, text: str, *, tenant: str = "default", user: str, security: str | None = None) -> Fact:
         """Keep a sentence as a fact, even one that was forgotten. With `security`, only for that scope.
@@ -93,29 +85,20 @@ class Facts:
     def forget(
         self, id: str, *, tenant: str = "default", user: str, rights: SessionRights | None = None
     ) -> None:
-        """Remove a fact for good, and hide it from prompts. The log keeps the message. Raises `NotFound`."""
+        """Remove a fact for good, with its other wordings, and hide it from prompts.
+
+        The log keeps the message. Raises `NotFound`.
+        """
         _check(tenant, user)
         checked_name("fact id", id)
-        self._picker.finish(tenant, user)
-        rows = visible_rows(self._store, tenant, user, rights)
-        if said := [row.fact for row in rows if row.fact.id == id]:
-            statement = statement_in(plain(said[0].text), outright=True) or CHOSEN
-            at = max(time.time(), *(fact.at for fact in said))
-            self._store.facts.forget(tenant, user, mark := forgotten(id, said[0].text, statement.wording, at))
-        # A second call finishes one that was cut short.
-        elif marks := [one for one in self._store.facts.forgotten(tenant, user) if one.id == id]:
-            mark = marks[0]
-        else:
-            raise NotFound(f"user {user!r} has no fact {id!r}")
-        self._drop_views(tenant, user, mark)
-        self._forgot(tenant, user)
+        self._remover.forget(tenant, user, id, rights)
 
-    def _drop_views(self, tenant: str, user: str, mark: Forgotten) -> None:
-        """Summaries and index rows of the messages that mention a fact are made again without it."""
-        sessions, hider = self._store.sessions, Hider([mark])
-        for session in sessions.recent(tenant, user, None, 0):
-            if seqs := hider.mentions(pages(sessions, session.key)):
-                sessions.drop_views(session, seqs)
+    def without_forgotten(
+        self, messages: Sequence[tuple[float, Message]], *, tenant: str = "default", user: str | None
+    ) -> builtins.list[Message]:
+        """Hide forgotten facts in messages that are kept outside a session. Each comes with its time."""
+        log = (Logged(0, at, message) for at, message in messages)
+        return [item.message for item in Hider.of(self._store, tenant, user).messages(log)]
 
 
 def _check(tenant: str, user: str) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hafiza.context.facts.current import Fact, current, in_scope
-from hafiza.context.facts.library import visible_rows
 from hafiza.context.facts.picker import Picker
+from hafiza.context.facts.visible import visible_rows
 from hafiza.context.recall.dates import dated_label, day_of
 from hafiza.context.recall.search import is_worth_searching
 from hafiza.context.recall.user_sessions import UserSessions, Viewer

@@ -21,6 +21,7 @@ _TRAILING = " ,;:،؛-—–"
 _SECRET_SHAPE = re.compile(
     r"\d(?:[ -]?\d){8}|(?<![\w-])(?=[\w-]{0,200}\d)(?=[\w-]{0,200}[a-z])[a-z0-9_-]{20}|://[^\s/:]+:[^\s/]+@"
 )
+_CODE = re.compile(r"\d{4}|[a-z]{3}\d")
 _DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 
 
@@ -49,7 +50,8 @@ class _Clause(NamedTuple):
 
 def holds_secret(text: str) -> bool:
     read = plain(text)
-    return says(read, "secret") or bool(_SECRET_SHAPE.search(_DATE.sub("", read)))
+    opens_with_code = says(read, "unlocks") and _CODE.search(read)
+    return says(read, "secret") or bool(opens_with_code or _SECRET_SHAPE.search(_DATE.sub("", read)))
 
 
 def role_play_in(text: str) -> bool | None:
@@ -176,7 +178,9 @@ def _topics(clause: _Clause, sentence: str, language: Language) -> Iterator[Topi
         name = f"{cue.topic} {digest(marked)[:12]}" if cue.by_subject else cue.topic
         replaces = cue.single or (cue.changes and language["change"].search(sentence))
         exclusive = replaces and not (
-            language["negation"].search(match[0]) or language["also"].search(sentence)
+            language["negation"].search(match[0])
+            or language["also"].search(sentence)
+            or language["long_ago"].search(sentence)
         )
         subject = sorted({*marked, *rest}) or sentence
         yield Topic(name, digest(subject)[:12], bool(exclusive))

@@ -24,8 +24,9 @@ def _any_of(table: dict[str, int]) -> str:
 
 _DAYS_IN = _table(
     {
-        "day|days|يوم|أيام|يوما|روز": 1,
+        "day|days|night|nights|يوم|أيام|يوما|روز|شب": 1,
         "week|weeks|weekend|أسبوع|أسابيع|أسبوعا|هفته": 7,
+        "fortnight": 14,
         "month|months|شهر|أشهر|شهور|شهرا|ماه": 30,
         "year|years|سنة|سنوات|سنين|عام|أعوام|سال": 365,
     }
@@ -43,13 +44,25 @@ _NUMBERS = _table(
         "eight|ثمانية|ثماني|هشت": 8,
         "nine|تسعة|تسع|نه": 9,
         "ten|عشرة|عشر|ده": 10,
+        "eleven|أحد عشر|یازده": 11,
+        "twelve|اثني عشر|دوازده": 12,
+        "thirteen|ثلاثة عشر|سیزده": 13,
+        "fourteen|أربعة عشر|چهارده": 14,
+        "fifteen|خمسة عشر|پانزده|پونزده": 15,
+        "sixteen|ستة عشر|شانزده|شونزده": 16,
+        "seventeen|سبعة عشر|هفده": 17,
+        "eighteen|ثمانية عشر|هجده": 18,
+        "nineteen|تسعة عشر|نوزده": 19,
+        "twenty|عشرين|بیست": 20,
+        "thirty|ثلاثين|سی": 30,
+        "forty|أربعين|چهل": 40,
     }
 )
 _DAYS_AGO = _table(
     {
         "earlier today|this morning|صباح اليوم|اليوم الصبح|امروز صبح": 0,
-        "yesterday|last night|أمس|بالأمس|البارحة|مبارح|امبارح|دیروز|دیشب": 1,
-        "day before yesterday|أول أمس|أول امبارح|أول مبارح|پریروز|پریشب": 2,
+        "yesterday|last night|أمس|البارحة|البارح|الليلة الماضية|مبارح|امبارح|دیروز|دیشب": 1,
+        "day before yesterday|أول أمس|قبل أمس|أول البارح|أول البارحة|أول امبارح|أول مبارح|پریروز|پریشب": 2,
     }
 )
 _WEEKDAYS = _table(
@@ -68,8 +81,16 @@ _SOLAR_MONTHS = fold("فروردین اردیبهشت خرداد تیر مردا
 _AMBIGUOUS = fold("تیر مهر آذر دی بهمن اسفند").split()
 _YEARS_BACK = 10
 
-_UNIT, _COUNT = _any_of(_DAYS_IN), rf"\d{{1,3}}|{_any_of(_NUMBERS)}"
-_PAST = fold("(?:الماضي|الفائت|السابق|الفات)ة?|اللي (?:فات|راح|طاف)ت?|(?:ی )?(?:پیش|قبل|قبلی|گذشته)")
+_UNIT, _NUMBER = _any_of(_DAYS_IN), _any_of(_NUMBERS)
+_AND = re.compile(" و ?|[ -]")
+_COUNT = rf"\d{{1,3}}|(?:{_NUMBER})(?:(?:{_AND.pattern})(?:{_NUMBER}))?"
+_PAST = fold(
+    "(?:الماضي|الفائت|الفايت|السابق|الفات|المنصرم)ة?|(?:اللي|يلي|الي) (?:فات|راح|طاف|مضى|مرق)ت?"
+    "|(?:ی )?(?:پیش|قبل|قبلی|گذشته)"
+)
+# Arabic joins "and", "in" and "for" to the next word.
+_JOINED = re.compile(r"\b(?:[وف]?(?:بال|لل)|[وف]ال)(?=\w{3})")
+_LATELY = re.compile(rf"\b(?:the other day|{fold('قبل فترة قصيرة|هذاك اليوم|اون روز')})\b")
 _NAMED_DAY = re.compile(rf"\b({_any_of(_DAYS_AGO)})\b")
 _WEEKDAY = re.compile(rf"\b(?:last ({_any_of(_WEEKDAYS)})|({_any_of(_WEEKDAYS)}) (?:{_PAST}))\b")
 _AGO = re.compile(
@@ -83,8 +104,9 @@ _WITHIN = re.compile(
 _PREVIOUS = re.compile(rf"\b(?:(?:last|previous) ({_UNIT})|(?:ال)?({_UNIT}) (?:{_PAST})|(پارسال))\b")
 _PRESENT = re.compile(rf"\b(?:this |{fold('این |هذا ال|هال')})(week|month|{fold('أسبوع|شهر|هفته|ماه')})\b")
 _SOLAR = re.compile(
-    rf"\b(?:(\d\d?)(?: ?ام)? |({fold('در|تو|توی|ماه|اول|اوایل|اواسط|اواخر|آخر')}) )?"
-    rf"({'|'.join(_SOLAR_MONTHS)})( ?ماه)?(?: (?:سال )?(1[34]\d\d|پارسال|امسال))?\b"
+    rf"\b(?:(\d\d?|(?:{_NUMBER})(?: و (?:{_NUMBER}))?(?= ?ا?م ))(?: ?ا?م)? "
+    rf"|({fold('در|تو|توی|ماه|اول|اوایل|اواسط|اواخر|آخر')}) )?"
+    rf"({'|'.join(_SOLAR_MONTHS)})( ?ماه| گذشته| پیش)?(?: (?:سال )?(1[34]\d\d|پارسال|امسال))?\b"
 )
 _SOLAR_IN_FIGURES = re.compile(r"\b(1[34]\d\d)[/-](\d\d?)[/-](\d\d?)\b")
 
@@ -92,6 +114,7 @@ _SOLAR_IN_FIGURES = re.compile(r"\b(1[34]\d\d)[/-](\d\d?)[/-](\d\d?)\b")
 def periods_in(question: str, today: date) -> list[Period]:
     """People are loose about how long ago a thing was, so most periods have some slack."""
     text = fold(question).replace(HALF_SPACE, " ").replace("\u0654", "")
+    text = _JOINED.sub("ال", text).replace(fold("الأمس"), fold("أمس"))
     if solar := list(_solar_periods(text, today)):
         return solar
     with suppress(OverflowError):
@@ -106,6 +129,8 @@ def _days_ago(text: str, today: date) -> Iterator[tuple[int, int]]:
     """The most and the least of each period."""
     for name in _NAMED_DAY.findall(text):
         yield _DAYS_AGO[name], _DAYS_AGO[name]
+    if _LATELY.search(text):
+        yield 10, 1
     for names in _WEEKDAY.findall(text):
         days = (today.weekday() - _WEEKDAYS["".join(names)] - 1) % 7 + 1
         yield days, days
@@ -133,7 +158,14 @@ def _length(*groups: str) -> tuple[int, int]:
     count, unit = groups[0] or groups[2], groups[1] or groups[3]
     if unit in _TWO_OF:
         return 2 * _TWO_OF[unit], _TWO_OF[unit]
-    return (int(count) if count.isdecimal() else _NUMBERS.get(count, 1)) * _DAYS_IN[unit], _DAYS_IN[unit]
+    return _number(count) * _DAYS_IN[unit], _DAYS_IN[unit]
+
+
+def _number(written: str) -> int:
+    """One, if nothing is written."""
+    if written.isdecimal():
+        return int(written)
+    return _NUMBERS.get(written) or sum(_NUMBERS.get(word, 0) for word in _AND.split(written)) or 1
 
 
 def _solar_periods(text: str, today: date) -> Iterator[Period]:
@@ -153,5 +185,5 @@ def _solar_periods(text: str, today: date) -> Iterator[Period]:
         year = int(written) if written.isdecimal() else now - (written == "پارسال")
         for each in [year] if written else range(now - _YEARS_BACK, now + 1):
             with suppress(ValueError):
-                first = solar(each, month, int(day or 1)).to_gregorian()
+                first = solar(each, month, _number(day)).to_gregorian()
                 yield Period(first, first + timedelta(1 if day else solar.days_in_month(month, each) - 1))

@@ -54,6 +54,8 @@ class Forgotten(msgspec.Struct, frozen=True):
     subject: frozenset[int]
     """The words that say what it is about, such as "peanuts"."""
     words: frozenset[int]
+    replies_since: float | None = None
+    """For a fact that went with its session: when it was said. Only replies since then are hidden."""
 
 
 class Progress(NamedTuple):
