@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message
+from hafiza.protocols.blocks import NOTHING_SAID
 from hafiza.sessions.groups import Group
 from hafiza.text.tokens import Tokenizer
 
 ACKNOWLEDGEMENT = {"role": "assistant", "content": "OK."}
 """Follows quoted text, so that what the user wrote stays a message of its own."""
-_NOTHING_SAID = "…"
 
 
 def alternating(named: Iterable[tuple[str, Group]], tokenizer: Tokenizer) -> Iterator[tuple[str, Group]]:
@@ -17,11 +17,11 @@ def alternating(named: Iterable[tuple[str, Group]], tokenizer: Tokenizer) -> Ite
     last = "system"
     for name, group in _merged(named, tokenizer):
         if group.role == "assistant" and last == "system":
-            yield name, Group.of({"role": "user", "content": _NOTHING_SAID}, tokenizer)
+            yield name, Group.of({"role": "user", "content": NOTHING_SAID}, tokenizer)
         elif group.role == "user" and last == "user":
             yield name, Group.of(dict(ACKNOWLEDGEMENT), tokenizer)
         elif group.role == "user" and last in RESULT_ROLES:
-            yield name, Group.of({"role": "assistant", "content": _NOTHING_SAID}, tokenizer)
+            yield name, Group.of({"role": "assistant", "content": NOTHING_SAID}, tokenizer)
         yield name, group
         if group.role not in INSTRUCTING_ROLES:
             last = group.messages[-1]["role"]

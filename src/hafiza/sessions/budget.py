@@ -6,6 +6,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from hafiza.core.messages import INSTRUCTING_ROLES, RESULT_ROLES, Message, sendable, text_of
@@ -97,8 +98,11 @@ class Plan:
 
     @property
     def question(self) -> str:
-        asked = (group for group in reversed(self.current) if group.role == "user")
-        return text_of(next(asked, self.current[0]).messages[0]) if self.current else ""
+        """Words beside tool results do not change it: thinking is signed over the passages before it."""
+        opening = takewhile(lambda group: group.role != "assistant", self.current)
+        asked = [group for group in opening if group.role == "user"]
+        asked = asked or [group for group in self.current if group.role == "user"] or self.current[:1]
+        return text_of(asked[-1].messages[0]) if asked else ""
 
     @property
     def oldest_shown(self) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from hafiza.context.source import ContextSource, Retrieval
-from hafiza.core.messages import sendable
+from hafiza.core.messages import RESULT_ROLES, sendable
 from hafiza.sessions import budget
 from hafiza.sessions.alternation import ACKNOWLEDGEMENT
 from hafiza.sessions.budget import Context, Retrieved
@@ -80,7 +80,12 @@ class Prompter:
     def _stateless(self, turn: Turn, retrieval: Retrieval) -> Context:
         """The messages as they came, with any passages before the last question."""
         messages = [sendable(message) for message in turn.messages]
-        asked = [place for place, message in enumerate(messages) if message["role"] == "user"]
+        # Words beside tool results go on with the turn that called the tools.
+        asked = [
+            place
+            for place, message in enumerate(messages)
+            if message["role"] == "user" and not (place and messages[place - 1]["role"] in RESULT_ROLES)
+        ]
         if not (retrieval.versions and asked):
             return Context(messages, 0)
         plan = budget.plan(
