@@ -195,6 +195,13 @@ def test_an_old_move_or_an_addition_supersedes_nothing(sentences):
         "Jazz is my favourite kind of music.",
         "Please keep your answers short.",
         "As a wheelchair user, I need step-free access.",
+        "Because of my arthritis I can't climb stairs.",
+        "I've never liked camping.",
+        "I teach chemistry at a high school.",
+        "لست مهتما بالسياسة",
+        "احنا ساكنين في طنطا",
+        "تحمل سروصدا رو ندارم",
+        "هر هفته شنا می‌رم",
         "الحليب يتعب معدتي",
         "الأماكن المزدحمة تزعجني",
         "بكره الأفلام الطويلة",
@@ -204,7 +211,7 @@ def test_an_old_move_or_an_addition_supersedes_nothing(sentences):
         "منو علی صدا کن",
     ],
 )
-def test_a_fact_need_not_have_the_speaker_as_its_subject(sentence):
+def test_indirect_and_colloquial_statements_are_picked(sentence):
     assert picked(sentence) == [sentence]
 
 
@@ -220,6 +227,9 @@ def test_a_fact_need_not_have_the_speaker_as_its_subject(sentence):
         "بكره الصبح عندي اجتماع",
         "نقلت للحساب مبلغ كبير",
         "اسمي طويل",
+        "I prefer the blue one.",
+        "عندي ضغط دراسة",
+        "تو رو دوست دارم",
         "ماشین سالمه",
         "دیروز اسباب‌کشی کردم",
     ],
