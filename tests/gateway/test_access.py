@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -217,6 +218,19 @@ def test_readiness_follows_the_embedder(open_gateway, upstream):
         gateway.memory.documents.add("faq", "Some text.")
     refused = gateway.http.get("/ready")
     assert refused.status_code == 503 and str(upstream.port) not in refused.text
+    recovered.set()
+    until(lambda: gateway.http.get("/ready").status_code == 200)
+
+
+def test_the_gateway_is_not_ready_while_the_embedder_is_silent(open_gateway, upstream, monkeypatch):
+    monkeypatch.setattr("hafiza.embedding.endpoint.QUESTION_SECONDS", 0.5)
+    gateway = open_gateway(embedder="openai:mock", embedder_id=None, base_url=upstream.url)
+    gateway.memory.documents.add("faq", "Some text.")
+    until(lambda: gateway.http.get("/ready").status_code == 200)
+    upstream.script(*[Reply(gate=(recovered := threading.Event()))] * 20)
+    with suppress(ModelError):
+        gateway.memory.documents.search("Which text?")
+    assert gateway.http.get("/ready").status_code == 503
     recovered.set()
     until(lambda: gateway.http.get("/ready").status_code == 200)
 

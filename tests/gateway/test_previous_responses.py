@@ -147,3 +147,36 @@ def test_what_an_advisor_takes_out_is_not_kept(open_gateway, upstream, tmp_path)
     assert said(upstream.prompts[-1]) == ["My card is [card]", "Noted.", "And?"]
     assert "Be brief." not in str(upstream.prompts[-1])
     assert not any(b"4000000000000002" in file.read_bytes() for file in tmp_path.glob("hafiza.db*"))
+
+
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_forgotten_fact_leaves_the_conversation_until_it_is_said_again(gateway, upstream, session):
+    allergy, facts = "I am allergic to peanuts.", gateway.memory.facts
+    key = gateway.memory.keys.create(user="sara")
+    upstream.script(
+        Reply("No peanuts, then. Try rice.", thinking="Avoid peanuts."), "Boil it.", "Yes.", "OK."
+    )
+    first = id_of(ask(gateway, f"{allergy} What can I cook?", key=key, session=session))
+    second = id_of(ask(gateway, "How?", first, key=key))
+    facts.forget(facts.add(allergy, user="sara").id, user="sara")
+    third = id_of(ask(gateway, "With salt?", second, key=key))
+    assert "peanuts" not in str(upstream.prompts[-1])
+    assert said(upstream.prompts[-1])[:4] == ["[…] What can I cook?", "[…] Try rice.", "How?", "Boil it."]
+    ask(gateway, "And now?", id_of(ask(gateway, allergy, third, key=key)), key=key)
+    assert str(upstream.prompts[-1]).count("peanuts") == 1
+
+
+def test_a_forgotten_fact_leaves_an_item_that_is_named(gateway, upstream):
+    allergy, facts = "I am allergic to peanuts.", gateway.memory.facts
+    key = gateway.memory.keys.create(user="sara")
+    upstream.script("You are allergic to peanuts. Try rice.")
+    item = ask(gateway, allergy, key=key).json()["output"][0]["id"]
+    facts.forget(facts.add(allergy, user="sara").id, user="sara")
+    ask(gateway, [user("Hi"), {"type": "item_reference", "id": item}, user("How?")], key=key)
+    assert said(upstream.prompts[-1]) == ["Hi", "[…] Try rice.", "How?"]
+
+
+def test_a_front_ends_task_leaves_no_copy_of_a_session(gateway, tmp_path):
+    task = ask(gateway, "Give a title to: my pin is 98761", session="s", headers={"X-Hafiza-Task": "title"})
+    assert ask(gateway, "Again", id_of(task)).status_code == 404
+    assert not any(b"98761" in file.read_bytes() for file in tmp_path.glob("hafiza.db*"))

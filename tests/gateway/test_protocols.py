@@ -206,3 +206,18 @@ def test_parallel_calls_with_one_index_reach_the_client_and_the_log_apart(gatewa
     chunks = events(gateway.chat("Go", session="s", stream=True))
     assert [chunk["choices"][0]["delta"]["tool_calls"][0]["index"] for chunk in chunks[:2]] == [0, 1]
     assert gateway.memory.session("s").messages()[-1]["tool_calls"] == calls
+
+
+@pytest.mark.parametrize("options", [{"session": "s"}, {"headers": {"X-Hafiza-Passages": "true"}}])
+def test_words_beside_a_tool_result_stay_with_it_and_keep_signed_thinking(gateway, upstream, options):
+    gateway.memory.documents.add("weather.md", "The weather in Tehran comes from the airport.")
+    gateway.memory.documents.add("units.md", "Celsius degrees are the unit.")
+    upstream.script(Reply(tool_calls=[tool_call("weather")], thinking="Look it up."))
+    chat = [user("What is the weather in Tehran?")]
+    called = gateway.ask("messages", chat, **options).json()["content"]
+    result = {"type": "tool_result", "tool_use_id": "call_1", "content": "45"}
+    words = {"type": "text", "text": "Use Celsius degrees as the unit."}
+    chat += [{"role": "assistant", "content": called}, user([result, words])]
+    assert outcome(gateway.ask("messages", chat, **options))
+    first, second = (prompt["messages"] for prompt in upstream.prompts)
+    assert "airport" in str(first) and second == [*first, *chat[1:]]

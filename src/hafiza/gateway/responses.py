@@ -7,10 +7,13 @@ keeps only where its answer is in the log, so that it goes when that does.
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
 
 import msgspec
 
 from hafiza.access.keyed import KeyedMemory
+from hafiza.context.facts.forgetting import Hider
 from hafiza.core.json import digest, dumps, loads
 from hafiza.core.limits import MAX_COUNT
 from hafiza.core.messages import Message
@@ -21,11 +24,12 @@ from hafiza.memory import Memory
 from hafiza.protocols.codec import without
 from hafiza.protocols.completion import Completion
 from hafiza.protocols.events import Object
-from hafiza.protocols.items import Item, as_items, items_of
+from hafiza.protocols.items import Item, as_items, items_of, messages_of
 from hafiza.protocols.parts import calls_of
-from hafiza.protocols.reasoning import answer_text
+from hafiza.protocols.reasoning import answer_text, without_reasoning
 from hafiza.protocols.responses import RESPONSES, for_upstream, input_items, response_of
 from hafiza.sessions.caller import Caller
+from hafiza.sessions.groups import Logged
 from hafiza.stores.protocols.responses import ResponseRow
 from hafiza.turn.state import Turn
 
@@ -42,6 +46,8 @@ class _Record(msgspec.Struct, frozen=True):
     model: str
     expires: float
     """When the first part of its history does."""
+    at: float
+    """When its request came."""
     items: dict[str, tuple[str, int]]
     """For the id of each item of the output: its type, and its place among those of that type."""
     earlier: list[str] = []
@@ -95,6 +101,7 @@ class Chain:
             raise InvalidInput("previous_response_id must be a string")
         self.is_kept = bool(store) and request.body.get("store") is not False and not request.no_store
         self._begun = store.begin(request.caller.tenant) if store and self.is_kept else 0
+        self._at = time.time()
         self._last: _Record | None = None
         self._history: list[Item] = []
         if previous and (store or request.session is None):
@@ -112,9 +119,8 @@ class Chain:
         caller, output, last = self.request.caller, response["output"], self._last
         life = min(caller.ttl or _LIFE_SECONDS, _LIFE_SECONDS)
         expires = time.time() + life
-        record = _Record(
-            caller.user, caller.security, caller.claimed, self.request.body["model"], expires, _places(output)
-        )
+        owner, model = (caller.user, caller.security, caller.claimed), self.request.body["model"]
+        record = _Record(*owner, model, expires, self._at, _places(output))
         if session := turn.request.session:
             seq = turn.logged[-1] if turn.logged else None
             record = msgspec.structs.replace(record, session=session.id, answer=_signature(message), seq=seq)
@@ -147,7 +153,8 @@ class Chain:
         if last.session is None:
             while records[0].earlier:
                 records[:0] = reader.records(records[0].earlier)
-            self._history = [item for record in records for item in (*record.input, *record.output)]
+            turns = [(record.at, [*record.input, *record.output]) for record in records]
+            self._history = _unforgotten(turns, responses.memory.hider(caller.tenant, last.user))
         elif request.session not in (None, last.session):
             raise InvalidInput("previous_response_id names a response of another session")
         else:
@@ -191,13 +198,18 @@ class _Reader:
         owners |= self._find({id: _item_key(self._caller, id) for id in ids if id not in owners}, "item")
         responses = list(dict.fromkeys(owners.values()))
         records = dict(zip(responses, self.records(responses), strict=True))
+        hider = cache(partial(self._memory.hider, self._caller.tenant))
+        outputs = {
+            id: _unforgotten([(record.at, record.output)], hider(record.user))
+            for id, record in records.items()
+        }
 
         def named(id: str) -> list[Item]:
             record = records[owners[id]]
             if id not in record.items:
                 raise _not_found("item", id)
             kind, place = record.items[id]
-            output = record.output or as_items(self.turn(record)[0][-1])
+            output = outputs[owners[id]] or as_items(self.turn(record)[0][-1])
             return [item for item in output if item.get("type", "message") == kind][place : place + 1]
 
         return [
@@ -233,6 +245,19 @@ class _Reader:
                     places[answer] = places[logged.seq, answer] = at
             self._logs[name, limit] = [logged.message for logged in page], places
         return self._logs[name, limit]
+
+
+def _unforgotten(turns: list[tuple[float, list[Item]]], hider: Hider) -> list[Item]:
+    """The items of turns, each given with its time, without the facts that have been forgotten since."""
+    said = [items for _, items in turns]
+    if hider:
+        logs = [[Logged(0, at, message) for message in messages_of(items)] for at, items in turns]
+        shown = hider.messages(item for log in logs for item in log)
+        for place, log in enumerate(logs):
+            if (kept := list(islice(shown, len(log)))) != log:
+                # Encrypted reasoning may hold the fact too.
+                said[place] = items_of([without_reasoning(item.message) for item in kept])
+    return [item for items in said for item in items]
 
 
 def _not_found(what: str, id: str) -> NotFound:

@@ -174,7 +174,8 @@ class RelayedTurn:
         return encoded(request.codec.render(request.body["model"], messages, parameters, request.body))
 
     def _remember(self, response: Object, message: Message) -> None:
-        if self._chain:
+        # A front end's task quotes the chat, and a copy of it would outlast the session.
+        if self._chain and not self.request.is_task:
             self._chain.add(self.id, response, message, self.turn, soon=self.ready is not None)
 
 
