@@ -122,6 +122,8 @@ def test_a_verdict_on_a_near_miss_takes_effect_shows_on_its_pair_counts_once_and
     assert console.read("cache").count("Marked right") == 1
     assert "Marked right for 1 question" in console.read("cache/entries")
     assert cache.lookup(REWORDED, SCOPE).answer == "Two euros."
+    served = console.read("cache", outcome="semantic")
+    assert "marked right for this question" in served and "Similarity" not in served
     assert click(console, "wrong", outcome="near").url.params["outcome"] == "near"
     assert not cache.lookup(REWORDED, SCOPE) and cache.lookup(RIDE, SCOPE)
     assert "Marked right" not in console.read("cache") + console.read("cache/entries")
