@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hafiza.cache.cache import Cache
     from hafiza.context.facts.library import Facts
     from hafiza.context.facts.picker import Picker
+    from hafiza.context.facts.removal import Remover
     from hafiza.context.facts.source import FactSource
     from hafiza.context.recall.recall import Recall
     from hafiza.context.recall.source import RecallSource
@@ -134,6 +135,12 @@ class Services:
         return Facts(self.store, self.picker, picks=self.settings.recall == "user", forgot=self._drop_copies)
 
     @cached_property
+    def fact_remover(self) -> Remover:
+        from hafiza.context.facts.removal import Remover
+
+        return Remover(self.store, self.picker, self._drop_copies)
+
+    @cached_property
     def fact_source(self) -> FactSource:
         from hafiza.context.facts.source import FactSource
 
@@ -215,8 +222,10 @@ class Services:
             self.background.submit("purge", self.store.purge, delay=_PURGE_DELAY_SECONDS)
 
     def erase(self, tenant: str, user: str | None) -> None:
-        self.store.erase(tenant, user)
-        self._drop_copies(tenant, user)
+        try:
+            self.store.erase(tenant, user)
+        finally:  # the rows may be gone though the file is not yet clear of them
+            self._drop_copies(tenant, user)
 
     def _drop_copies(self, tenant: str, user: str | None) -> None:
         """What this process holds of a user, after an erasure or once a fact is forgotten."""

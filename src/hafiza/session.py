@@ -109,7 +109,8 @@ class Session:
 
     def delete(self) -> bool:
         """Remove the session with the cached answers that came from it. Returns whether there was one."""
-        return self._store.delete(self._key)
+        with self._services.fact_remover.deleting(self._key):
+            return self._store.delete(self._key)
 
     def context(
         self,

@@ -77,3 +77,11 @@ TAGS = [
 def test_no_word_is_lost_however_the_tags_are_broken(pieces):
     text = read("".join(piece or f" w{at}x " for at, piece in enumerate(pieces)))
     assert all(f"w{at}x" in text for at, piece in enumerate(pieces) if not piece)
+
+
+def test_a_struck_price_a_steps_number_and_a_cells_icon_keep_their_meaning():
+    assert read("<p>Now <del><s>50</s></del> 30") == "Now ~~50~~ 30"
+    assert read("<ol start=4><li>Pay<ul><li>Cash</ul><li>Go</ol>") == "4. Pay\n\n- Cash\n\n5. Go"
+    assert read("<table><tr><th>Plan<th>Roaming<tr><td>Gold<td><img alt=Yes></table>").endswith(
+        "| Gold | Yes |"
+    )

@@ -136,3 +136,44 @@ def test_a_damaged_file_or_another_archive_is_refused():
         archive.writestr("a.md", "text")
     with pytest.raises(hafiza.InvalidInput, match="unpack it"):
         file_text(saved.getvalue(), "a.zip")
+
+
+def word(body):
+    with (
+        zipfile.ZipFile(SAMPLES / "policy.docx") as source,
+        zipfile.ZipFile(saved := io.BytesIO(), "w") as copy,
+    ):
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"<w:body>", f"<w:body>{body}".encode()))
+    return file_text(saved.getvalue(), "a.docx")
+
+
+def test_words_non_breaking_hyphens_and_ticks_are_read():
+    tick = '<w:sym w:font="Wingdings" w:char="F0FC"/>'
+    text, warnings = word(f"<w:p><w:r><w:t>3</w:t><w:noBreakHyphen/><w:t>5 days</w:t>{tick}</w:r></w:p>")
+    assert "3-5 days✓" in text and not warnings
+
+
+def test_a_tables_rows_and_cells_inside_content_controls_are_read():
+    def cell(text):
+        return f"<w:tc><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:tc>"
+
+    def control(inside):
+        return f'<w:sdt><w:sdtPr><w:id w:val="1"/></w:sdtPr><w:sdtContent>{inside}</w:sdtContent></w:sdt>'
+
+    rows = f"<w:tr>{cell('City')}{cell('Fee')}</w:tr>" + control(
+        f"<w:tr>{cell('Qom')}{control(cell(7))}</w:tr>"
+    )
+    assert "| City | Fee |\n|---|---|\n| Qom | 7 |" in word(f"<w:tbl>{rows}</w:tbl>").text
+
+
+@pytest.mark.parametrize(
+    ("body", "warning"),
+    [
+        ('<w:p><w:r><w:sym w:font="Webdings" w:char="F021"/></w:r></w:p>', "symbol font"),
+        ('<w:altChunk r:id="inserted"/>', "inserted from other files"),
+    ],
+)
+def test_what_cannot_be_read_of_a_word_file_is_warned_of(body, warning):
+    (said,) = word(body).warnings
+    assert warning in said

@@ -22,6 +22,7 @@ _OPENING = {
     "title": "\n\n# ",
     "li": "\n- ",
 }
+_STRUCK = ("del", "s", "strike")
 _AROUND_CONTENT = ("header", "footer", "aside")
 # A restaurant's "menu" is content, so a name alone is not enough: a menu is also nearly all links.
 _MENU_NAME = re.compile(r"nav|menu|breadcrumb|sidebar|footer|header|skip|pagination", re.IGNORECASE)
@@ -47,6 +48,8 @@ class _Element:
     linked: int
     links: int
     unseen: bool
+    number: int | None = None
+    """In a numbered list, that of its last item so far."""
 
 
 @dataclass(slots=True)
@@ -106,7 +109,9 @@ class _Reader(HTMLParser):
             self._count(len(self._tables[-1].spans))
             self._tables[-1].start_row()
         if tag in _OPENING and not self._unseen:
-            self.pieces.append(_OPENING[tag])
+            self.pieces.append(self._item_mark() if tag == "li" else _OPENING[tag])
+        elif tag == "img" and self._open["td"] and (alt := attributes.get("alt")):
+            self.handle_data(f" {alt} ")  # tables say yes and no with icons
 
     def handle_endtag(self, tag: str) -> None:
         # A stray end tag inside a cell does not end the table around it.
@@ -132,6 +137,12 @@ class _Reader(HTMLParser):
     def finish(self) -> None:
         while self._stack:
             self._close()
+
+    def _item_mark(self) -> str:
+        if len(self._stack) < 2 or (items := self._stack[-2]).tag != "ol":
+            return _OPENING["li"]
+        items.number = _span(items.attributes.get("start")) if items.number is None else items.number + 1
+        return f"\n{items.number}. "
 
     def _is_around_content(self) -> bool:
         return any(self._open[tag] for tag in _AROUND_CONTENT)
@@ -161,6 +172,8 @@ class _Reader(HTMLParser):
             self._end_table(table, element)
         elif tag in ("td", "th") and 0 < len(self._tables) <= _DEEPEST_TABLE:
             self._end_cell(self._tables[-1], element)
+        elif tag in _STRUCK and not any(map(self._open.get, _STRUCK)) and self._letters > element.letters:
+            self.pieces.append(f"~~{self._take(element)}~~ ")
         if not self._unseen and (tag == "summary" or _OPENING.get(tag, "").startswith("\n\n")):
             self.pieces.append("\n" if tag == "summary" else "\n\n")
         return tag

@@ -24,6 +24,19 @@ _RUN = re.compile(
 _HIDDEN_RUN = re.compile(r'<w:vanish(?: w:val="(?:1|true|on)")? ?/>')
 _WORD_TEXT = re.compile(r"(<w:t(?: [^<>]*+)?>)([^<]*+)")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_FIXED_HYPHEN = re.compile(r"<w:noBreakHyphen ?/>")
+_SYMBOL = re.compile(r"<w:sym [^<>]*+(?<=/)>")
+# By font, and the last byte of the code.
+_SYMBOLS = {
+    "Wingdings": dict(zip(b"\xfc\xfb\xfe\xfd\xa8\x6f\xe0\xdf\x4a", "✓✗☑☒☐☐→←☺", strict=True)),
+    "Wingdings 2": dict(zip(b"\x50\x4f\x52\x54\xa3", "✓✗☑☒☐", strict=True)),
+    "Symbol": dict(zip(b"\xa3\xb3\xb1\xb0\xb4\x6d\x2d\xb7\xd6", "≤≥±°×μ-•√", strict=True)),
+}
+_UNKNOWN_SYMBOL = "<w:t>\ufffd</w:t>"
+_CONTROL_AROUND_CELLS = re.compile(r"<w:sdtContent>\s*+(?:<w:bookmark[^<>]*+>\s*+)*+<w:t[rc][ >]")
+_CONTROL = re.compile(
+    r"<w:(sdt(?:End)?Pr)>(?:[^<]++|<(?!/?w:sdt(?:End)?Pr>))*+</w:\1>|</?w:sdt(?:Content|Pr|EndPr)? ?/?>"
+)
 _CELL_TEXT = re.compile(r"<t(?: [^<>]*+)?>[^<]*+")
 _NEW_LINE = re.compile(r"(?:_x000D_)?(?:\r?\n|&#10;|&#xA;|_x000A_)", re.IGNORECASE)
 _COMMENT_OR_PAGE = re.compile(
@@ -37,6 +50,12 @@ _MARK_SHAPE = (
     "<p:spPr/><p:txBody><a:p><a:r><a:t>{}</a:t></a:r></a:p></p:txBody></p:sp>"
 )
 _WARNINGS = [
+    ("word/*.xml", _UNKNOWN_SYMBOL, "some signs of a symbol font are not known, and are marked \ufffd"),
+    (
+        "word/*.xml",
+        "<w:altChunk ",
+        "text inserted from other files was left out: open it in Word, and save it",
+    ),
     ("xl/workbook.xml", r'state="(?:hidden|veryHidden)"', "hidden sheets were left out"),
     (
         "xl/worksheets/*.xml",
@@ -116,7 +135,18 @@ def _as_shown(run: re.Match[str]) -> str:
     return run[0]
 
 
+def _symbol(element: re.Match[str]) -> str:
+    given = dict(re.findall(r' w:(font|char)="([^"]*)"', element[0]))
+    code = re.fullmatch("(?:F0|00)?([0-9A-F]{2})", given.get("char", "").upper())
+    sign = code and _SYMBOLS.get(given.get("font", ""), {}).get(int(code[1], 16))
+    return f"<w:t>{sign}</w:t>" if sign else _UNKNOWN_SYMBOL
+
+
 def _word(xml: str) -> str:
+    """anydoc passes over non-breaking hyphens, symbols, and a table's rows inside a content control."""
+    xml = _SYMBOL.sub(_symbol, _FIXED_HYPHEN.sub("<w:t>-</w:t>", xml))
+    if _CONTROL_AROUND_CELLS.search(xml):
+        xml = _CONTROL.sub("", xml)
     return _RUN.sub(_as_shown, xml) if "<w:vanish" in xml or "superscript" in xml else xml
 
 
