@@ -25,9 +25,7 @@ from hafiza.text.terms import terms
 
 GAP = "[…]"
 _LOOK_BACK = 8
-_TEXT_FIELDS = frozenset(
-    ["content", "text", "output", "refusal", "reasoning", "reasoning_content", "transcript"]
-)
+_TEXT_FIELDS = frozenset(["content", "text", "refusal", "reasoning", "reasoning_content", "transcript"])
 # Stands for each hidden character, so that recall's places in a message stay right. It is no character.
 _BLANK = "\uffff"
 _BLANKS = re.compile(f"{_BLANK}+(?:\\s+{_BLANK}+)*")

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import builtins
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from hafiza.context.facts.current import Fact, in_scope, ranked
-from hafiza.context.facts.forgetting import Hider
 from hafiza.context.facts.picker import Picker
 from hafiza.context.facts.records import CHOSEN, record
 from hafiza.context.facts.removal import Remover
@@ -15,9 +14,7 @@ from hafiza.context.facts.rules import plain
 from hafiza.context.facts.statements import LONGEST_SENTENCE, holds_secret, statement_in
 from hafiza.context.facts.visible import visible_rows
 from hafiza.core.limits import checked_name, checked_names, checked_text
-from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, LimitExceeded
-from hafiza.sessions.groups import Logged
 from hafiza.stores.protocols.sessions import SessionRights
 from hafiza.stores.protocols.store import Store
 
@@ -92,13 +89,6 @@ class Facts:
         _check(tenant, user)
         checked_name("fact id", id)
         self._remover.forget(tenant, user, id, rights)
-
-    def without_forgotten(
-        self, messages: Sequence[tuple[float, Message]], *, tenant: str = "default", user: str | None
-    ) -> builtins.list[Message]:
-        """Hide forgotten facts in messages that are kept outside a session. Each comes with its time."""
-        log = (Logged(0, at, message) for at, message in messages)
-        return [item.message for item in Hider.of(self._store, tenant, user).messages(log)]
 
 
 def _check(tenant: str, user: str) -> None:
