@@ -182,7 +182,6 @@ class AsyncFacts(_Twin[Facts]):
     add = _awaited(Facts.add)
     list = _awaited(Facts.list)
     forget = _awaited(Facts.forget)
-    without_forgotten = _awaited(Facts.without_forgotten)
 
 
 class AsyncCache(_Twin[Cache]):
