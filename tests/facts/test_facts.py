@@ -296,3 +296,32 @@ def test_forgetting_a_denial_restores_what_it_denied(memory):
     say(memory, "s1", ALLERGY, "I am no longer allergic to peanuts.")
     memory.facts.forget(memory.facts.list(user="sara")[0].id, user="sara")
     assert texts(memory) == [ALLERGY]
+
+
+def test_a_deleted_sessions_fact_is_hidden_where_other_replies_repeat_it(open_memory, store_settings):
+    memory, other = open_memory(**store_settings, recall="user"), open_memory(**store_settings)
+    memory.session("s0", user="sara").append(user("Snack?"), assistant("Roasted peanuts."))
+    say(memory, "s1", ALLERGY)
+    memory.session("s2", user="sara").append(
+        user("Which dessert?"),
+        assistant("Try sorbet. It has no peanuts, given your allergy."),
+        user("Where do peanuts grow?"),
+        assistant("Peanuts grow underground."),
+    )
+    question = "Which dessert was it, the sorbet?"
+    assert "your allergy" in prompt(memory, question)
+    other.session("s1", user="sara").delete()
+    for session in ("new", "s2"):
+        assert "allerg" not in (shown := prompt(memory, question, session)) and "Try sorbet. […]" in shown
+    assert "Where do peanuts grow?" in shown and "Peanuts grow underground." in shown
+    assert "Roasted peanuts." in prompt(memory, question, "s0")
+    say(memory, "s3", ALLERGY)
+    assert texts(memory) == [ALLERGY]
+
+
+def test_deleting_a_session_hides_nothing_that_the_user_also_said_elsewhere(memory):
+    say(memory, "s1", ALLERGY)
+    say(memory, "s2", "I have a peanut allergy.")
+    memory.session("s3", user="sara").append(user("Dessert?"), assistant("One without peanuts."))
+    memory.session("s1", user="sara").delete()
+    assert "One without peanuts." in prompt(memory, session="s3")
