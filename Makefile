@@ -8,6 +8,7 @@ chat: .venv/.chat
 	@$(BIN)/hafiza chat $(ARGS)
 
 test: .venv/.dev servers clients
+	@$(BIN)/python -m compileall -q src  # many tests start a process
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
 lint: .venv/.dev
@@ -18,6 +19,7 @@ lint: .venv/.dev
 
 # DATA is the folder of public data sets that docs/benchmarks.md lists. ONLY names some of the benchmarks.
 bench: .venv/.dev servers $(addsuffix /.installed,.peers-gptcache .peers-litellm .peers-sqlalchemy)
+	$(BIN)/python -m compileall -q src  # as an installed package is
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ONLY)
 
 .peers-%/.installed: benchmarks/peers-%.txt | $(BIN)/uv
