@@ -41,7 +41,9 @@ def fill(memory, scale):
     scope, chance, now = hafiza.Scope(tenant="default", model="m"), random.Random(0), time.time()
     questions = [QUESTIONS[number % 3].format(number) for number in range(200 * scale)]
     for number, question in enumerate(questions):
-        memory.session(f"s{number}", user=f"user {number}").append(fakes.user(question), fakes.assistant(ANSWER))
+        memory.session(f"s{number}", user=f"user {number}").append(
+            fakes.user(question), fakes.assistant(ANSWER)
+        )
         memory.cache.store(question, ANSWER, scope, cache="exact")
     memory.session("long").append(*[fakes.user(questions[1]), fakes.assistant(ANSWER)] * 500 * scale)
     for number in range(500 * scale):
@@ -59,7 +61,7 @@ def fill(memory, scale):
             f"time:{part}:{bucket}" for part in ("embedding", "database", "total") for bucket in range(30, 55)
         )
         with patch("time.time", lambda at=now - hour * 3600: at):
-            memory.services.store.cache.record("default", activity)
+            memory.store.cache.record("default", activity)
 
 
 def timed(folder, scale, upstream):

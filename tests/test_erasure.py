@@ -38,7 +38,7 @@ def echo(messages):
 
 
 def rows_by_table(memory):
-    rows = memory.services.store.database.rows
+    rows = memory.store.database.rows
     counts = {
         name: rows(select(func.count()).select_from(table))[0][0] for name, table in metadata.tables.items()
     }
@@ -54,10 +54,10 @@ def test_nothing_of_what_was_erased_stays_in_the_file(open_memory, tmp_path, who
     lively(memory, MARKER)
     memory.drain()
     assert {"summaries", "message_index", "entries", "decision_log"} <= rows_by_table(memory)
-    assert MARKER.encode() in bytes_in(tmp_path) and memory.services.pool.nbytes
+    assert MARKER.encode() in bytes_in(tmp_path) and memory._services.pool.nbytes
     memory.erase(tenant="acme", **whom)
     assert MARKER.encode() not in bytes_in(tmp_path) and b"nightingale" in bytes_in(tmp_path)
-    assert memory.services.pool.nbytes == 0
+    assert memory._services.pool.nbytes == 0
 
 
 def test_erasing_a_tenant_leaves_only_rows_that_name_nobody(open_memory, sql_settings):
@@ -131,7 +131,7 @@ def test_work_in_flight_brings_nothing_back(open_memory, tmp_path, whom, by_anot
     memory.drain()
     assert MARKER.encode() not in bytes_in(tmp_path)
     assert not rows_by_table(memory) & {"sessions", "summaries", "message_index", "entries", "decision_log"}
-    assert by_another_process or memory.services.pool.nbytes == 0
+    assert by_another_process or memory._services.pool.nbytes == 0
 
 
 @pytest.mark.parametrize("arguments", [{}, {"user": "sara", "everything": True}, {"user": ""}])

@@ -89,48 +89,48 @@ class Memory:
         self.settings = checked_settings(given | unknown)
         if not isinstance(template, Template | None):
             raise SettingsError(f"template must be a hafiza.Template, not {template!r:.40}")
-        self.services = Services(self.settings, template or Template(), advisors)
-        self.sessions = Sessions(self.services.store.sessions)
-        self.keys = Keys(self.services.store.keys, self.tenants)
+        self._services = Services(self.settings, template or Template(), advisors)
+        self.sessions = Sessions(self._services.store.sessions)
+        self.keys = Keys(self._services.store.keys, self.tenants)
 
     @property
     def cache(self) -> Cache:
-        return self.services.cache
+        return self._services.cache
 
     @property
     def documents(self) -> Documents:
-        return self.services.documents
+        return self._services.documents
 
     @property
     def facts(self) -> Facts:
-        return self.services.facts
+        return self._services.facts
 
     @property
     def store(self) -> Store:
         """The store itself, for bulk work such as import and export. It checks no key's rights."""
-        return self.services.store
+        return self._services.store
 
     @property
     def responses(self) -> ResponseStore | None:
         """Where the gateway keeps what `previous_response_id` names. None on Redis alone."""
-        return self.services.store.responses
+        return self._services.store.responses
 
     def hider(self, tenant: str, user: str | None) -> Hider:
         """What keeps a user's forgotten facts out of the conversations in `responses`."""
-        return self.services.hider(SessionKey(tenant, "", user))
+        return self._services.hider(SessionKey(tenant, "", user))
 
     @property
     def has_cache(self) -> bool:
         """Whether the store keeps answers and documents. Redis alone does not."""
-        return self.services.store.keeps_cache
+        return self._services.store.keeps_cache
 
     @property
     def has_advisors(self) -> bool:
-        return bool(self.services.advisors)
+        return bool(self._services.advisors)
 
     @property
     def model(self) -> ChatModel | None:
-        return self.services.model
+        return self._services.model
 
     def session(
         self,
@@ -162,12 +162,12 @@ class Memory:
 
     def session_for(self, id: str, caller: Caller) -> Session:
         """`session`, with its options in a `Caller`."""
-        return Session(self.services, id, caller)
+        return Session(self._services, id, caller)
 
     def recall(self, question: str, caller: Caller, budget: int = 1000) -> list[Recalled]:
         """The messages of all of a user's sessions that bear on a question, each with its place and time."""
         checked_name("the caller's user", caller.user)
-        services = self.services
+        services = self._services
         found = services.recall_source.messages(
             services.retrieval(replace(caller, recall="user"), None),
             checked_text("the question", question),
@@ -177,8 +177,8 @@ class Memory:
 
     def catch_up(self, caller: Caller) -> None:
         """Have a user's sessions read for facts and indexed in the background, as after an import."""
-        self.services.picker.sweep(caller.tenant, checked_name("the caller's user", caller.user))
-        self.services.recall_source.prepare(caller)
+        self._services.picker.sweep(caller.tenant, checked_name("the caller's user", caller.user))
+        self._services.recall_source.prepare(caller)
 
     def prepare(
         self,
@@ -201,7 +201,7 @@ class Memory:
         one, it raises what `Session.prepare` does.
         """
         caller = caller or Caller()
-        request = self.services.request(
+        request = self._services.request(
             caller,
             None,
             model,
@@ -216,7 +216,7 @@ class Memory:
             passages=passages or session is not None,
             may_repeat=True,
         )
-        return self.services.pipeline.prepare(request)
+        return self._services.pipeline.prepare(request)
 
     def commit(
         self,
@@ -233,25 +233,25 @@ class Memory:
         """
         if tools_ran is None:
             tools_ran = bool(turn.parameters.get("tools") or turn.parameters.get("functions"))
-        return self.services.pipeline.commit(turn, answer, keep=keep and not tools_ran)
+        return self._services.pipeline.commit(turn, answer, keep=keep and not tools_ran)
 
     def take_back(self, turn: Turn) -> None:
         """Remove a turn that has just been committed, for a caller who will never see its reply."""
-        self.services.pipeline.take_back(turn)
+        self._services.pipeline.take_back(turn)
 
     def tenants(self) -> list[str]:
-        return self.services.store.tenants()
+        return self._services.store.tenants()
 
     def erase(self, *, tenant: str = "default", user: str | None = None, everything: bool = False) -> None:
         """Remove a user, or with `everything=True` a whole tenant, and all that was derived from them."""
         checked_names(user=user)
         if (user is None) != (everything is True):
             raise InvalidInput("erase needs either user=, or everything=True for the whole tenant")
-        self.services.erase(checked_name("tenant", tenant), user)
+        self._services.erase(checked_name("tenant", tenant), user)
 
     def purge(self) -> int:
         """Remove expired sessions and answers now, and return how many. It also happens by itself."""
-        return self.services.store.purge()
+        return self._services.store.purge()
 
     def migrate(self, *, index: IndexKind | None = None) -> None:
         """Build the cache's vector index on PostgreSQL or Oracle, or with "none" go back to exact search.
@@ -261,11 +261,13 @@ class Memory:
         if index not in (None, *get_args(IndexKind)):
             raise InvalidInput(f"index must be hnsw, ivf or none, not {index!r:.40}")
         if index is not None:
-            self.services.store.index_vectors(index, lambda: len(self.services.embedder.embed(["hello"])[0]))
+            self._services.store.index_vectors(
+                index, lambda: len(self._services.embedder.embed(["hello"])[0])
+            )
 
     def drain(self) -> None:
         """Finish the background work: summaries, indexing, learning and counters."""
-        self.services.background.drain()
+        self._services.background.drain()
 
     def warm_up(self) -> None:
         """Load what the first question would otherwise wait for. Raises `ModelError` if that fails."""
@@ -273,18 +275,18 @@ class Memory:
         if self.settings.cache != "off" and self.has_cache:
             import_module("hafiza.cache.verifier").read("How do I warm up?")
             if self.settings.cache != "exact" and not str(self.settings.embedder).startswith("openai:"):
-                self.services.embedder.load()
-                self.services.embedder.calibration()
+                self._services.embedder.load()
+                self._services.embedder.calibration()
 
     def check(self) -> None:
         """Raises `StoreError` or `ModelError` if the store or the embedder is failing. It calls no model."""
-        self.services.store.sessions.find("default", "check")
-        if problem := self.services.embedder.problem():
+        self._services.store.sessions.find("default", "check")
+        if problem := self._services.embedder.problem():
             raise ModelError(problem)
 
     def close(self, timeout: float | None = None) -> None:
         """Finish the background work, and let go of the store. Model calls are given up after `timeout`."""
-        self.services.close(timeout)
+        self._services.close(timeout)
 
     def __enter__(self) -> Self:
         return self

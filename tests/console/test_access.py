@@ -174,7 +174,7 @@ def test_a_database_failure_is_reported_without_its_details(console, monkeypatch
     def fail(*_):
         raise StoreError("no route to db.internal")
 
-    monkeypatch.setattr(console.memory.services.store.sessions, "recent", fail)
+    monkeypatch.setattr(console.memory.store.sessions, "recent", fail)
     said = words(console.get("sessions"), 503)
     assert "The database failed" in said and "db.internal" not in said
 

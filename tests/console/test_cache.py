@@ -57,7 +57,7 @@ def test_requests_that_shared_a_call_save_tokens_and_money(open_console, upstrea
 
 
 def test_a_chart_keeps_the_hours_without_traffic_and_the_interval_is_given(console, monkeypatch):
-    now, store = time.time(), console.memory.services.store.cache
+    now, store = time.time(), console.memory.store.cache
     audited = {"audited": 100, "audited_wrong": 2, "audited_squares": 100, "judge_tokens": 900}
     for hours_ago, counts in ((0, {"exact": 1}), (1, {}), (23, {"exact": 3} | audited), (72, {}), (480, {})):
         activity = Activity()

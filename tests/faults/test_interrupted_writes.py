@@ -23,7 +23,7 @@ def test_a_turn_is_replaced_in_one_write_or_not_at_all(open_memory, store_settin
         gateway = Gateway(memory, upstream.url)
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(memory.services.store.sessions, "append", fail)
+                patch.setattr(memory.store.sessions, "append", fail)
                 assert gateway.chat([*log[:2], user(question)], session="s").status_code == 503
             assert session.messages() == log
             assert gateway.chat([*log[:2], user(question)], session="s").status_code == 200
@@ -37,7 +37,7 @@ def test_a_replacement_removes_nothing_if_the_log_has_grown_meanwhile(open_memor
     memory = open_memory(**store_settings)
     session = memory.session("s")
     session.append(user("A"), assistant("a"))
-    store, key = memory.services.store.sessions, SessionKey("default", "s")
+    store, key = memory.store.sessions, SessionKey("default", "s")
     read, _ = store.head(key)
     session.append(user("B"))
     store.append(key, [(0, encode(user("X")))], uid=read.uid, replacing=(read, 1))

@@ -204,7 +204,7 @@ def test_metrics_show_only_the_tenant_of_the_key_and_no_names(gateway):
 
 def test_readiness_follows_the_database_and_health_does_not(gateway):
     until(lambda: gateway.http.get("/ready").status_code == 200)
-    gateway.memory.services.store.close()
+    gateway.memory.store.close()
     assert [gateway.http.get(path).status_code for path in ("/health", "/ready")] == [200, 503]
     assert gateway.chat(QUESTION).status_code == 503
 
@@ -260,7 +260,7 @@ def test_a_users_own_session_stays_closed_to_a_claim_on_every_store(open_gateway
 
 
 def test_a_session_that_gains_a_scope_while_it_is_read_is_refused(gateway, monkeypatch):
-    store, key = gateway.memory.services.store.sessions, gateway.memory.keys.create(role="manage")
+    store, key = gateway.memory.store.sessions, gateway.memory.keys.create(role="manage")
     read = store.read
 
     def read_late(*arguments, **options):

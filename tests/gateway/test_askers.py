@@ -86,3 +86,5 @@ def test_a_caller_is_told_when_recall_was_withheld(open_gateway):
     for role, told in (("chat", "withheld"), ("app", None)):
         response = gateway.chat("Hi", key=gateway.memory.keys.create(role=role), session=role, user="sara")
         assert response.headers.get("x-hafiza-recall") == told
+    stateless = gateway.chat("Hi", key=gateway.memory.keys.create(role="app"), user="sara")
+    assert stateless.headers["x-hafiza-recall"] == "withheld"

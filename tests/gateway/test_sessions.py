@@ -183,7 +183,7 @@ def test_nothing_is_acknowledged_unless_it_is_logged(gateway, monkeypatch, strea
     def fail(*_, **__):
         raise hafiza.StoreError("/private/path is full")
 
-    monkeypatch.setattr(gateway.memory.services.store.sessions, "append", fail)
+    monkeypatch.setattr(gateway.memory.store.sessions, "append", fail)
     response = gateway.chat("Hello", session="s", stream=stream)
     *chunks, last = events(response) if stream else [response.json()]
     assert (response.status_code, last["error"]["code"]) == (200 if stream else 503, "unavailable")

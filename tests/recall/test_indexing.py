@@ -91,7 +91,7 @@ def test_an_erased_user_is_sent_to_the_embedder_no_more(open_memory):
 
     backlog(memory := open_memory(embedder=erasing)).recall("budget")
     memory.drain()
-    assert erased.is_set() and later == [] and memory.services.pool.nbytes == 0
+    assert erased.is_set() and later == [] and memory._services.pool.nbytes == 0
 
 
 def test_a_growing_session_is_indexed_before_a_turn_needs_it(open_memory, embedder):

@@ -49,10 +49,7 @@ class Crowd:
             cursor.execute("ANALYZE hafiza_entries")
 
     def nearest(self, memory, vector, k=10):
-        return [
-            offer.id
-            for offer in memory.services.store.cache.nearest(self.tenant, self.partition, vector, k, -1)
-        ]
+        return [offer.id for offer in memory.store.cache.nearest(self.tenant, self.partition, vector, k, -1)]
 
     def truly_nearest(self, vector, k=10):
         return [f"{self.tenant} {n}" for n in np.argsort(-(self.vectors @ vector))[:k]]

@@ -178,7 +178,7 @@ def test_on_a_server_a_vector_index_is_built_used_and_dropped(open_memory, kind,
     for number in range(50):
         memory.cache.store(f"What is plan {number}?", f"Plan {number}.", scope)
     memory.migrate(index=kind)
-    assert memory.services.store.database.index_kind(96) == kind
+    assert memory.store.database.index_kind(96) == kind
     assert memory.cache.lookup("what is plan 7, please", scope).answer == "Plan 7."
     memory.migrate(index="none")
-    assert memory.services.store.database.index_kind(96) == "none"
+    assert memory.store.database.index_kind(96) == "none"

@@ -37,7 +37,7 @@ def test_racing_first_appends_with_one_key_make_one_session_and_one_message(host
 
 def test_of_racing_summaries_one_is_saved(hosts):
     hosts[0].session("s").append(*[user("hello")] * 4)
-    stores = [host.services.store.sessions for host in hosts]
+    stores = [host.store.sessions for host in hosts]
     info = stores[0].find("default", "s")
     saved = at_once(
         *(

@@ -27,7 +27,7 @@ def fill(memory, id, text, **options):
     """A session with every kind of thing that one can hold."""
     session = memory.session(id, **options)
     session.append(user(text), assistant(text), idempotency_key=text)
-    store = memory.services.store.sessions
+    store = memory.store.sessions
     info = store.find(session.tenant, id)
     assert store.save_summary(info, Summary(2, text, "default", 1.0), 0)
     store.save_index(info, "fake", [(1, text.encode())])
@@ -293,14 +293,14 @@ def test_an_import_keeps_a_sessions_times_and_adds_nothing_twice(open_memory, se
     body, key = b'{"role":"user","content":"x"}', SessionKey("default", "s", "sara")
     first = Imported(key, 0, [(1.0, body)] * 2, 10.5, 20.5, 1000.0, expires)
     for _ in range(2):
-        memory.services.store.load([first])
+        memory.store.load([first])
     [info] = memory.sessions.list()
     assert (info.size, info.created, info.updated, info.ttl, info.expires) == (2, 10.5, 20.5, 1000, expires)
     assert ends(server) == {expires * 1000}
-    memory.services.store.load([first._replace(after=2), first._replace(after=4), first._replace(after=2)])
+    memory.store.load([first._replace(after=2), first._replace(after=4), first._replace(after=2)])
     assert memory.session("s", user="sara").messages() == [user("x")] * 6
     with pytest.raises(hafiza.AccessDenied):
-        memory.services.store.load([first._replace(key=key._replace(user="omid"))])
+        memory.store.load([first._replace(key=key._replace(user="omid"))])
 
 
 def test_an_interrupted_call_leaves_its_reply_to_no_one(open_memory, monkeypatch):

@@ -35,7 +35,7 @@ def memory(open_memory, store_settings):
 
 @pytest.fixture
 def store(memory):
-    return memory.services.store.sessions
+    return memory.store.sessions
 
 
 def numbered(count):
@@ -333,6 +333,6 @@ def test_a_user_with_many_sessions_is_erased_whole(memory):
     batch = [
         Imported(SessionKey("default", id, owner), 0, ROW, 1, 1, None, None) for id, owner in owners.items()
     ]
-    memory.services.store.load(batch)
+    memory.store.load(batch)
     memory.erase(user="sara")
     assert [one.user for one in memory.sessions.list()] == ["omid"] * 230

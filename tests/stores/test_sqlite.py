@@ -21,7 +21,7 @@ def test_commits_are_synced_to_a_write_ahead_log(memory):
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")
         ]
 
-    assert memory.services.store.database.write(pragmas) == ["wal", 2]
+    assert memory.store.database.write(pragmas) == ["wal", 2]
 
 
 def test_a_newer_format_is_refused_and_left_alone(memory):
@@ -59,9 +59,7 @@ def test_memory_databases_are_separate_and_make_no_file(tmp_path, monkeypatch):
 def test_a_full_disk_raises_and_loses_nothing(memory):
     session = memory.session("s")
     session.append(user("kept"))
-    memory.services.store.database.write(
-        lambda connection: connection.execute("PRAGMA max_page_count=1").fetchall()
-    )
+    memory.store.database.write(lambda connection: connection.execute("PRAGMA max_page_count=1").fetchall())
     with pytest.raises(hafiza.StoreError, match="full"):
         session.append(user("small"), user("x" * 500_000))
     assert session.messages() == [user("kept")]
@@ -154,7 +152,7 @@ def test_an_erasure_waits_for_an_open_backup_without_holding_up_writers(memory):
 
 @pytest.mark.parametrize("size", [300, 1100, 5000])
 def test_a_message_takes_little_more_than_its_size(memory, size):
-    [(pages,)] = memory.services.store.database.write(lambda tx: tx.execute("PRAGMA page_count").fetchall())
+    [(pages,)] = memory.store.database.write(lambda tx: tx.execute("PRAGMA page_count").fetchall())
     for number in range(20):
         memory.session(str(number)).append(*[user("x" * size)] * 200)
     memory.close()

@@ -144,7 +144,7 @@ class Run:
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_store_agrees_with_a_simple_model(open_memory, store_settings, seed):
     memories = [open_memory(**store_settings, budget=BUDGET, model=fakes.Model(summarise)) for _ in range(2)]
-    run, has_cache = Run(memories, seed), memories[0].services.store.keeps_cache
+    run, has_cache = Run(memories, seed), memories[0].store.keeps_cache
     weights = {run.append: 12, run.read: 12, run.drain: 4, run.remove_turn: 4}
     weights |= {run.intrude: 2, run.delete: 1, run.erase: 1}
     if has_cache:

@@ -187,7 +187,7 @@ class Lookup:
 
     def _verified(self, vector: Floats) -> Iterator[Served]:
         if not self.explain and self._needs_vector_to_verify:
-            yield from filter(None, map(self._if_same, self._nearest(vector, glance=True)))
+            yield from filter(None, map(self._if_same, self._nearest(vector, quickly=True)))
         yield from filter(None, map(self._if_same, self._nearest(vector)))
 
     def _can_wait(self) -> bool:
@@ -198,18 +198,18 @@ class Lookup:
             self.query, self.personal
         )
 
-    def _nearest(self, vector: Floats, *, glance: bool = False) -> list[StoredAnswer]:
+    def _nearest(self, vector: Floats, *, quickly: bool = False) -> list[StoredAnswer]:
         query, store = self.query, self.parts.store
         searched = [one for one in self._populated if one != query.partition or not self.personal]
         if not searched:
             return []
         found: list[StoredAnswer] = []
-        floor = self.parts.embedder.calibration().cosine(max(query.min_similarity, _NEAR_COPY * glance))
+        floor = self.parts.embedder.calibration().cosine(max(query.min_similarity, _NEAR_COPY * quickly))
         with self.trace.timed("database"):
             for space in map(self.parts.vectors.space, searched):
                 found += (
-                    store.glance(space, vector, floor)
-                    if glance
+                    store.near_copy(space, vector, floor)
+                    if quickly
                     else store.nearest(query.scope.tenant, space, vector, CANDIDATES, floor)
                 )
         return sorted(map(self._calibrated, found), key=lambda one: -one.similarity)

@@ -8,8 +8,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hafiza.access.keyed import KeyedMemory
-from hafiza.core.threads import in_thread
 from hafiza.core.bounded import BoundedDict
+from hafiza.core.threads import in_thread
 from hafiza.errors import HafizaError
 from hafiza.gateway.http import Exchange, Refusal, json_object, log, refusal_for
 from hafiza.gateway.metrics import Metrics

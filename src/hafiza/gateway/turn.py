@@ -112,7 +112,7 @@ class RelayedTurn:
                 (word for word, holds in reasons.items() if holds), None if miss is None else miss.rule
             ),
             "sources": _listed(hit.sources if hit else self.turn.context.sources),
-            "recall": self._memory.withholds_recall(caller) and "withheld",
+            "recall": self._memory.withholds_recall(caller, self.request.session) and "withheld",
         }
         return cache, [
             (f"x-hafiza-{name}".encode(), str(value).encode()) for name, value in values.items() if value

@@ -87,9 +87,9 @@ class KeyedMemory:
     def commit(self, turn: Turn, answer: Completion | None = None, **options: Any) -> Reply:
         return self._memory.commit(turn, answer, **options)
 
-    def withholds_recall(self, caller: Caller) -> bool:
-        """Whether the user's other sessions and facts are left out because nobody vouches for the name."""
-        return caller.claimed and self.settings.recall == "user"
+    def withholds_recall(self, caller: Caller, session: str | None) -> bool:
+        """Whether a user's other sessions and facts are left out: for a claimed name, or with no session."""
+        return self.settings.recall == "user" and (caller.claimed or bool(caller.user and session is None))
 
     def session(self, id: str, user: str | None = None, **options: Any) -> Session:
         """The store checks the key's rights within each of its calls. Takes the options of `caller`."""

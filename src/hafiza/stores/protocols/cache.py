@@ -240,7 +240,7 @@ class CacheStore(Protocol):
     ) -> list[StoredAnswer]:
         """The live entries of the space with that dimension and at least that cosine, best first."""
 
-    def glance(self, space: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
+    def near_copy(self, space: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         """A cheap guess at the first of `nearest`, or nothing."""
 
     def add(self, new: NewEntry, *, epoch: int, origin: Appended | None, keep: int) -> bool:

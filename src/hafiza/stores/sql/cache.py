@@ -188,8 +188,8 @@ class SqlCache(SqlActivity, SqlNotes):
     ) -> list[StoredAnswer]:
         return self._neighbours.nearest(tenant, space, vector, k, floor)
 
-    def glance(self, space: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
-        return self._neighbours.glance(space, vector, floor)
+    def near_copy(self, space: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
+        return self._neighbours.near_copy(space, vector, floor)
 
     def add(self, new: NewEntry, *, epoch: int, origin: Appended | None, keep: int) -> bool:
         entry, row = new.entry, self._row(new, origin)

@@ -45,7 +45,7 @@ class Neighbours(Protocol):
         self, tenant: str, partition: str, vector: NDArray[np.float32], k: int, floor: float
     ) -> list[StoredAnswer]: ...
 
-    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
+    def near_copy(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         """A server has no search that is much cheaper than `nearest`."""
         return []
 

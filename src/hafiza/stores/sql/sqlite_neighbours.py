@@ -84,7 +84,7 @@ class IndexedNeighbours:
     ) -> list[StoredAnswer]:
         return self._search(partition, vector, k, floor, near_copies=False)
 
-    def glance(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
+    def near_copy(self, partition: str, vector: NDArray[np.float32], floor: float) -> list[StoredAnswer]:
         return self._search(partition, vector, 1, floor, near_copies=True)
 
     def _search(
