@@ -69,7 +69,7 @@ def answers_for(requests, row):
 
 
 def replayed(row, requests, embedder):
-    """Hits, wrong hits, and judge calls a request in the second half."""
+    """Hits, wrong hits, judge calls a request, and the share of hits that were learned."""
     meaning, outcomes, judged = {}, [], []
 
     def judge(question, fresh, cached):
@@ -90,15 +90,20 @@ def replayed(row, requests, embedder):
                 memory.cache.store(request["question"], answer, scope, miss=result)
                 memory.drain()
             tick()
+        stats = memory.cache.stats(tenant="bank")
     half = len(requests) // 2
-    return *shares(outcomes), sum(at > half for at in judged) / (len(requests) - half)
+    return (
+        *shares(outcomes),
+        sum(at > half for at in judged) / (len(requests) - half),
+        stats.learned_hits / (stats.exact_hits + stats.semantic_hits or 1),
+    )
 
 
 def measured(row, options):
     requests = requests_of(options.data, row.data)[: row.count]
     embedder = embedder_for(row.data, row.model, options)
     results = [replayed(row, ordered, embedder) for _, ordered in orders(requests, options, row.orders)]
-    hits, wrong, calls = zip(*results, strict=True)
+    hits, wrong, calls, learned = zip(*results, strict=True)
     judge = {None: "none", 0: "labels"}.get(row.judge_errs) or f"labels, {row.judge_errs:.0%} wrong"
     bound = "1%" if row.judge_errs is None else "2%"
     return [
@@ -109,12 +114,22 @@ def measured(row, options):
         spread(hits, ".1%"),
         spread(wrong, ".2%"),
         spread(calls, ".2f"),
+        f"{sum(learned) / len(learned):.0%}",
     ]
 
 
 def main():
     options = parser_for(__doc__, ROWS).parse_args()
-    header = ["Stream", "Judge", "max_wrong", "Orders", "Hits", "Wrong hits", "Judge calls a request"]
+    header = [
+        "Stream",
+        "Judge",
+        "max_wrong",
+        "Orders",
+        "Hits",
+        "Wrong hits",
+        "Judge calls a request",
+        "Hits that were learned",
+    ]
     print_table(header, (measured(ROWS[name], options) for name in options.row or ROWS))
 
 

@@ -189,9 +189,12 @@ class Evidence:
         told = []
         for audience, size, body in self._store.audiences(tenant, _AUDIENCES_TOLD):
             who = "Without a security scope" if audience.security is None else f"Scope {audience.security}"
+            counted = "1 question" if size == 1 else f"{size:,} questions"
             state = progress(RiskModel.decoded(body), self._max_wrong, judged=self._judged)
-            told.append(f"{who}, domain {audience.domain}, {size:,} questions: {state}")
-        return told or ["Nothing has been learned, because no answer to a self-contained question was kept."]
+            told.append(f"{who}, domain {audience.domain}, {counted}: {state}")
+        return list(dict.fromkeys(told)) or [
+            "Nothing has been learned, because no answer to a self-contained question was kept."
+        ]
 
     def forget(self) -> None:
         """Drop all that this process holds. It is read again from the store."""
@@ -200,7 +203,8 @@ class Evidence:
 
     def _learn(self, seen: Observation) -> None:
         held, audience = self._held.get(), audience_of(seen.query, self._embedder.identity)
-        if seen.approved_partitions:
+        # One person would never repay a copy of them all.
+        if seen.approved_partitions and not seen.query.is_private:
             adopt_approved(self._store, held.audiences, self._embedder, audience, seen.approved_partitions)
         with held.audiences.current(audience, recount=True) as known:
             found = assess(known.index, known.model, seen.query.question, seen.asked, judged=self._judged)

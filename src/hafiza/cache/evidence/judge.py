@@ -22,7 +22,7 @@ CountCall = Callable[[str, str, str | None, Usage | None], None]
 """Books a call for a tenant: its kind, its model and what it used."""
 
 # The rest of a cap is kept for audits, without which hits stop, and for the answers that groups wait for.
-CAP_FOR_MISSES = 0.85
+CAP_FOR_MISSES = 0.88
 
 _INSTRUCTION = (
     "You check a cache of answers. You are given a question, a fresh answer written for it, and a cached "

@@ -44,10 +44,11 @@ _PULL = np.array([2.0 if name in ("constant", "personal") else 20.0 for name in 
 _CUTS = np.arange(1.0, 10, 0.1)
 # Samples this far below a cut also show how well the model is calibrated there.
 _BORROWED = 1.5
-# Standard deviations in the upper bound: it holds 9 times in 10.
-_SURE = 1.28
+# Standard deviations in the upper bound: it holds 4 times in 5.
+_SURE = 0.85
 # However safe the rest are, no one hit may carry more than this many times `max_wrong`.
-_MOST_SINGLE = 2.8
+# While the judge is over its cap, a miss teaches nothing, so there is less to gain from one.
+_MOST_SINGLE, _MOST_SINGLE_UNTAUGHT = 2.8, 4.5
 # No score is taken to mean less risk than this.
 _LEAST_RISK = 0.004
 
@@ -109,9 +110,10 @@ class RiskModel(msgspec.Struct):
         if not self.bounds or self.is_unchecked or judged != self.judged or self.is_crowded:
             return None
         overall, with_unseen = np.frombuffer(self.bounds, "<f4").reshape(2, -1)
+        times = _MOST_SINGLE if self.cap_used < CAP_FOR_MISSES else _MOST_SINGLE_UNTAUGHT
         # Unseen words need a record of their own, or the others' good one would carry them.
         safe = (overall <= max_wrong) & (with_unseen <= (2.5 * max_wrong if unseen else np.inf))
-        return min(_risk(float(_CUTS[safe.argmax()])), _MOST_SINGLE * max_wrong) if safe.any() else None
+        return min(_risk(float(_CUTS[safe.argmax()])), times * max_wrong) if safe.any() else None
 
     def audit_period(self, group: str) -> int:
         """One would-be hit in this many goes to the model."""
