@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 import hafiza
-from benchmarks.questions import ANSWER, Questions, reworded
+from benchmarks.questions import Questions, reworded
 from benchmarks.timing import medians, ms, print_table, resident
 
+ANSWER = "Open Settings."
 ASKED, STEP = 500, 10_000
 
 
@@ -55,7 +56,7 @@ def look_up(path, asked, size, tenants):
     """Runs in a new process, as after a restart."""
     texts = [(reworded(text, time), number, vector) for time in range(8) for number, text, vector, _ in asked]
     known = {text: vector for text, _, vector in texts}
-    with opened(path, known) as memory:
+    with opened(path, known, min_similarity=0.6) as memory:  # which makes each lookup search the vectors
         warm_up = hafiza.Scope(tenant="other", model="gpt-4o-mini")
         memory.cache.store(texts[0][0], ANSWER, warm_up)
         memory.cache.lookup(texts[ASKED][0], warm_up)

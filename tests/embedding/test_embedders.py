@@ -150,3 +150,14 @@ def test_a_folder_that_holds_no_model_is_named(tmp_path, monkeypatch):
         open_embedder(tmp_path / "absent")
     with pytest.raises(hafiza.ModelError, match=r"config\.json"):
         open_embedder(tmp_path).embed(["a"])
+
+
+def test_a_table_of_vectors_that_lacks_the_calibration_sentences_still_serves(open_memory):
+    stored, asked, text = "How do I reset my password?", "How do I reset my pasword?", "Use the link."
+    table = {stored: [1.0, 0.0], asked: [0.96, 0.28], text: [0.8, 0.6]}
+    memory = open_memory(embedder=lambda texts: [table[one] for one in texts])
+    scope = hafiza.Scope(tenant="default", model="m")
+    memory.cache.store(stored, text, scope)
+    assert memory.cache.lookup(asked, scope).similarity == pytest.approx(0.96, abs=0.01)
+    memory.documents.add("faq.md", text)
+    assert memory.documents.search(stored)[0].text == text

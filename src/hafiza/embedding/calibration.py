@@ -126,6 +126,12 @@ class Calibration:
         return np.asarray((passages @ question - usual) * scale, np.float32)
 
 
+def uncalibrated(dimension: int) -> Calibration:
+    """Takes cosines as they are."""
+    nothing = np.zeros((len(_SAMPLES) // _PER_LANGUAGE, dimension), np.float32)
+    return Calibration(dimension, 0, REWORDED, 0, ANSWERING, nothing, nothing)
+
+
 def calibrate(embedder: Embedder) -> Calibration:
     """It takes two calls, of 18 questions and 9 passages, to an embedder whose vectors have length 1."""
     asked, reworded, answers = zip(*_SAMPLES, strict=True)

@@ -44,10 +44,16 @@ class CheckedEmbedder(Embedder):
     def calibration(self) -> Calibration:
         """The first call embeds a few sentences."""
         if self._calibration is None:
-            from hafiza.embedding.calibration import calibrate
+            from hafiza.embedding.calibration import calibrate, uncalibrated
 
             with self._calibrating.get():
-                self._calibration = self._calibration or calibrate(self)
+                try:
+                    self._calibration = self._calibration or calibrate(self)
+                except ModelError as error:
+                    # A table of vectors that were made beforehand does not have our sentences.
+                    if not (isinstance(error.__cause__, LookupError) and self._dimension):
+                        raise
+                    self._calibration = uncalibrated(self._dimension)
         return self._calibration
 
     def load(self) -> None:
