@@ -44,8 +44,10 @@ _PULL = np.array([2.0 if name in ("constant", "personal") else 20.0 for name in 
 _CUTS = np.arange(1.0, 10, 0.1)
 # Samples this far below a cut also show how well the model is calibrated there.
 _BORROWED = 1.5
-# Standard deviations in the upper bound: it holds 4 times in 5.
-_SURE = 0.85
+# Standard deviations in the upper bound: it holds 9 times in 10. Near its cap the judge can add few
+# samples, and 4 times in 5 must do.
+_NEAR_CAP = 0.9 * CAP_FOR_MISSES
+_SURE, _SURE_UNTAUGHT = 1.28, 0.85
 # However safe the rest are, no one hit may carry more than this many times `max_wrong`.
 # While the judge is over its cap, a miss teaches nothing, so there is less to gain from one.
 _MOST_SINGLE, _MOST_SINGLE_UNTAUGHT = 2.8, 4.5
@@ -201,9 +203,10 @@ class RiskModel(msgspec.Struct):
         scores, unseen = np.einsum("ni,i->n", rows, weights), rows[:, _UNSEEN] > 0
         # Greetings and other repeats are many and safe, and would hide the mistakes made on the rest.
         stands_for = np.where(rows[:, _REPEATED] > 0, 0.01, stands_for)
+        sure = _SURE if self.cap_used < _NEAR_CAP else _SURE_UNTAUGHT
         bounds = [
-            _bounds(scores, wrong, stands_for, self.complaints),
-            _bounds(scores[unseen], wrong[unseen], stands_for[unseen], 0),
+            _bounds(scores, wrong, stands_for, self.complaints, sure),
+            _bounds(scores[unseen], wrong[unseen], stands_for[unseen], 0, sure),
         ]
         self.weights, self.bounds, self.unfitted = weights.tolist(), np.array(bounds, "<f4").tobytes(), 0
 
@@ -238,6 +241,7 @@ def _bounds(
     wrong: NDArray[np.float64],
     stands_for: NDArray[np.float64],
     complaints: float,
+    sure: float,
 ) -> NDArray[np.float64]:
     """The model's risk over the lookups above each cut, times the most by which it may understate it.
 
@@ -252,7 +256,7 @@ def _bounds(
     risks = _risks(scores) + _LEAST_RISK
     found, expected = above(wrong, _BORROWED) + 1, above(risks, _BORROWED)
     # Wilson and Hilferty's approximation to the upper limit of a Poisson mean.
-    most = found * (1 - 1 / (9 * found) + _SURE / (3 * np.sqrt(found))) ** 3
+    most = found * (1 - 1 / (9 * found) + sure / (3 * np.sqrt(found))) ** 3
     wrong_lookups = most * above(risks * stands_for) / np.maximum(expected, 1e-9) + complaints
     lookups = above(stands_for)
     # However good they look, few checks prove little.
