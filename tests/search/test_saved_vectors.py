@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import hafiza
+from hafiza.core.int8 import quantised
 from hafiza.embedding.embedders import open_embedder
-from hafiza.embedding.int8 import quantised
 from hafiza.stores import vectors
 from hafiza.stores.sql import sqlite_neighbours
 from hafiza.stores.vectors_files import IndexFiles

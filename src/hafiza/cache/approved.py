@@ -18,7 +18,7 @@ from hafiza.text.fold import fold_for_search
 from hafiza.text.tokens import tokenizer_for
 
 if TYPE_CHECKING:
-    from hafiza.embedding.int8 import Floats
+    from hafiza.core.int8 import Floats
 
 MODEL = "approved"
 """The model in the scope of an approved answer's entries."""

@@ -23,7 +23,7 @@ from hafiza.text.tokens import tokenizer_for
 
 if TYPE_CHECKING:
     from hafiza.cache.evidence.personal import Personal, SharedAnswer
-    from hafiza.embedding.int8 import Floats
+    from hafiza.core.int8 import Floats
 
 _PERSONAL_PARTS = ("history", "personal context")
 

@@ -22,7 +22,7 @@ from hafiza.stores.protocols.cache import Note, StoredAnswer
 if TYPE_CHECKING:
     from hafiza.cache.evidence.personal import Personal
     from hafiza.cache.evidence.proposals import Proposed
-    from hafiza.embedding.int8 import Floats
+    from hafiza.core.int8 import Floats
 
 CANDIDATES = 10
 NEAR = 0.55

@@ -19,7 +19,7 @@ from hafiza.errors import HafizaError
 from hafiza.stores.protocols.cache import CacheStore, Entry
 
 if TYPE_CHECKING:
-    from hafiza.embedding.int8 import Floats
+    from hafiza.core.int8 import Floats
 
 _MOST_DEFERRED = 512
 _WAIT_SECONDS = 0.25

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hafiza.embedding.int8 import Floats
+from hafiza.core.int8 import Floats
 from hafiza.embedding.protocol import Embedder
 
 Cosines = TypeVar("Cosines", float, Floats)

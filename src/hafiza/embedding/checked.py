@@ -13,8 +13,8 @@ from hafiza.embedding.protocol import Embedder
 from hafiza.errors import ModelError
 
 if TYPE_CHECKING:
+    from hafiza.core.int8 import Floats
     from hafiza.embedding.calibration import Calibration
-    from hafiza.embedding.int8 import Floats
 
 
 class CheckedEmbedder(Embedder):

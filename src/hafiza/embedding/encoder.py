@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from tokenizers import Tokenizer
 
-from hafiza.embedding.int8 import Floats, sums_saturate
+from hafiza.core.int8 import Floats, sums_saturate
 
 # Unless this is set before its import, onnxruntime writes a device id and reports to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

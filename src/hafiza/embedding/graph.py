@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
-from hafiza.embedding.int8 import Floats, to_int8
+from hafiza.core.int8 import Floats, to_int8
 
 FUSED = "com.microsoft"
 _BLOCK = 128

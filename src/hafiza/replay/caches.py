@@ -7,10 +7,10 @@ from typing import Any
 
 from hafiza.cache.results import Candidate, Miss, miss_rule
 from hafiza.core.bounded import BoundedDict
+from hafiza.core.int8 import Floats
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, text_of
 from hafiza.embedding.checked import CheckedEmbedder
-from hafiza.embedding.int8 import Floats
 from hafiza.errors import ModelError
 from hafiza.memory import Memory
 from hafiza.models.blocking import BlockingModel

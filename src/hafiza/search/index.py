@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hafiza.embedding.int8 import Floats as Floats
+from hafiza.core.int8 import Floats as Floats
 from hafiza.errors import StoreError
 from hafiza.stores.blobs import BlobFormat
 

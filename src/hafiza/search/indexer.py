@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hafiza.core.background import log
+from hafiza.core.int8 import quantised
 from hafiza.core.json import to_bytes
 from hafiza.embedding.calibration import Calibration, language_of
 from hafiza.embedding.checked import CheckedEmbedder
-from hafiza.embedding.int8 import quantised
 from hafiza.errors import ModelError
 from hafiza.search.index import FORMAT, Floats, Packed
 from hafiza.text.terms import terms

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hafiza.embedding.int8 import dots, quantised
+from hafiza.core.int8 import dots, quantised
 from hafiza.search.index import COUNT_MASK, ROW_MASK, ROW_SHIFT, Floats, Index, Rows, bounds
 from hafiza.search.indexer import SearchQuery
 

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hafiza.embedding.int8 import dots, nearest_rows, quantised
+from hafiza.core.int8 import dots, nearest_rows, quantised
 
 _SCANNED_WHOLE = 16384
 # How many cells have been scanned at the end of each step of a search.

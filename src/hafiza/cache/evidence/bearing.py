@@ -5,8 +5,8 @@ from hafiza.cache.evidence.contexts import ContextRecord
 from hafiza.cache.evidence.personal import Personal, is_question, sentences
 from hafiza.cache.evidence.questions import hashed, terms_of
 from hafiza.core.bounded import BoundedDict
+from hafiza.core.int8 import Floats
 from hafiza.embedding.checked import CheckedEmbedder
-from hafiza.embedding.int8 import Floats
 
 # On the calibrated scale, where unrelated texts are near 0 and a rewording near 0.8.
 _FAINTLY_RELATED, _RELATED = 0.15, 0.36

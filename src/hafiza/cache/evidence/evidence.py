@@ -30,9 +30,9 @@ from hafiza.cache.policy import Query
 from hafiza.cache.verifier import about_now
 from hafiza.core.background import Background
 from hafiza.core.forks import PerProcess
+from hafiza.core.int8 import Floats
 from hafiza.core.json import digest
 from hafiza.embedding.checked import CheckedEmbedder
-from hafiza.embedding.int8 import Floats
 from hafiza.stores.protocols.cache import CacheStore, Entry
 from hafiza.stores.protocols.evidence import Group, Learned, Source
 from hafiza.stores.protocols.sessions import Appended

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hafiza.cache.evidence.contexts import ContextRecord
 from hafiza.cache.evidence.questions import BUCKETS, Question, Sample
-from hafiza.embedding.int8 import Codes, Floats, dots, quantised
+from hafiza.core.int8 import Codes, Floats, dots, quantised
 
 _WIDTH = 512
 # The share of similarity that comes from spelling, which holds up in dialects where embeddings do not.

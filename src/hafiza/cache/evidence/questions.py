@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from hafiza.cache.verifier import read
 from hafiza.core.background import log
+from hafiza.core.int8 import to_int8
 from hafiza.core.json import to_bytes
-from hafiza.embedding.int8 import to_int8
 from hafiza.stores.blobs import BlobFormat
 from hafiza.stores.protocols.evidence import Exchange, NewQuestion
 from hafiza.text.fold import fold
