@@ -23,7 +23,7 @@ OPERATIONS = {
     "`context`": lambda memory, session: session.context(QUESTION),
     "`chat`": lambda memory, session: session.chat(QUESTION),
     "History turn": lambda memory, session: (session.messages(last=20), session.append(*TURN)),
-    "Exact hit": lambda memory, session: memory.cache.lookup(QUESTION, SCOPE).answer,
+    "Exact hit": lambda memory, session: memory.cache.lookup(QUESTION, SCOPE, only_if_cached=True).answer,
 }
 
 
