@@ -53,6 +53,11 @@ ROWS = {
         "Banking, English, all answers change every five days", ENGLISH, revised_every=1500, orders=2
     ),
     "assistant": Row("Assistant", "traffic-assistant-en", orders=2),
+    "uncapped": Row("Banking, English, 10,000 in a day", ENGLISH, 10000, a_day=10001, orders=1),
+    "erring-one-day": Row("Banking, English, 10,000 in a day", ENGLISH, 10000, 0.05, a_day=10001, orders=1),
+    "assistant-one-day": Row(
+        "Assistant, 10,000 in a day", "traffic-assistant-en", 10000, a_day=10001, orders=1
+    ),
 }
 
 
