@@ -18,7 +18,7 @@ from tests.servers.redis import DURABLE, Server
 from tests.servers.relay import Relay
 
 SCOPE = hafiza.Scope(tenant="default", model="any")
-QUESTION = TURN[0]["content"]
+QUESTION, ANSWER = "How do I move an appointment?", "Open Bookings, and choose another time."
 OPERATIONS = {
     "`context`": lambda memory, session: session.context(QUESTION),
     "`chat`": lambda memory, session: session.chat(QUESTION),
@@ -51,7 +51,7 @@ def opened(db, hot):
     sessions = [memory.session(f"session-{number}", cache="off") for number in range(10)]
     for session in sessions:
         session.append(*TURN * 50)
-    memory.cache.store(QUESTION, TURN[1]["content"], SCOPE)
+    memory.cache.store(QUESTION, ANSWER, SCOPE)
     for session in sessions:
         session.context(QUESTION)
     memory.drain()
