@@ -96,4 +96,5 @@ def shares(outcomes):
 
 def spread(values, form):
     """The mean over the orders, then the least and the most."""
-    return f"{statistics.mean(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+    mean, least, most = (f"{of(values):{form}}" for of in (statistics.mean, min, max))
+    return mean if least == most else f"{mean} ({least} to {most})"
