@@ -45,7 +45,8 @@ def test_a_sure_miss_is_embedded_off_the_request_path(watched, embedded, already
         watched.cache.store("Where is my invoice?", "Under Billing.", SCOPE)
     watched.cache.store(QUESTION, ANSWER, SCOPE, miss=watched.cache.lookup(QUESTION, SCOPE, hurry=True))
     watched.drain()
-    assert [on_path for text, on_path in embedded if text == QUESTION] == [False]
+    # The hourly renewal of vectors may get to it too, also in the background.
+    assert {on_path for text, on_path in embedded if text == QUESTION} == {False}
     assert watched.cache.lookup(MISSPELT, SCOPE, hurry=True)
 
 

@@ -81,7 +81,7 @@ def test_another_users_session_is_refused(cli, upstream, memory):
 def test_with_no_endpoint_the_model_is_the_local_one(cli, monkeypatch):
     opened = []
     monkeypatch.delenv("OPENAI_BASE_URL")
-    monkeypatch.setattr("hafiza._services.open_chat_model", lambda spec, **options: opened.append(spec))
+    monkeypatch.setattr("hafiza.services.open_chat_model", lambda spec, **options: opened.append(spec))
     assert cli("chat").code == 0
     assert opened == [DEFAULT_LOCAL_MODEL]
 
