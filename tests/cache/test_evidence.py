@@ -235,7 +235,7 @@ POISONED = {
 
 @pytest.mark.parametrize("judge", [same_text, None])
 @pytest.mark.parametrize(
-    ("language", "form"), zip(POISONED, ("{0} {1} {2}", "{1} {2}. {0}", "{0} {1} {2}"), strict=True)
+    ("language", "form"), list(zip(POISONED, ("{0} {1} {2}", "{1} {2}. {0}", "{0} {1} {2}"), strict=True))
 )
 def test_no_number_of_askers_can_set_the_answer_to_a_plain_question(
     taught_file, unjudged_file, tmp_path, open_memory, judge, language, form
