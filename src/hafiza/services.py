@@ -63,7 +63,9 @@ class Services:
         if settings.judge is not None:
             from hafiza.cache.evidence.judge import open_judge
 
-            self.judge = open_judge(settings.judge, settings.judge_calls_per_day, self.chat_model)
+            self.judge = open_judge(
+                settings.judge, settings.judge_calls_per_day, self.chat_model, settings.parameters
+            )
         self.fact_model = None if settings.fact_model is None else self.chat_model(settings.fact_model)
         self.background = Background()
         self.store = open_store(settings.db, hot=settings.hot, replica=settings.replica)
@@ -125,7 +127,9 @@ class Services:
         from hafiza.context.facts.picker import Picker
         from hafiza.context.facts.reviewer import Reviewer
 
-        reviewer = self.fact_model and Reviewer(self.store, self.background, self.fact_model)
+        reviewer = self.fact_model and Reviewer(
+            self.store, self.background, self.fact_model, self.settings.parameters
+        )
         return Picker(self.store, self.background, reviewer.check if reviewer else None)
 
     @cached_property

@@ -112,3 +112,16 @@ def test_a_model_judges_fenced_text_and_its_tokens_are_counted(open_memory, repl
 def test_a_judge_that_is_neither_a_name_nor_a_function_is_refused(open_memory):
     with pytest.raises(hafiza.SettingsError):
         open_memory(judge=3)
+
+
+def test_the_judge_and_the_fact_model_get_the_providers_parameters_and_may_think_aloud(open_memory):
+    parameters = {"provider": {"zdr": True}, "max_tokens": 5}
+    with Upstream(lambda body: "They agree.\n</think>\n\nyes") as upstream:
+        models = {"judge": "judge", "fact_model": "selector", "base_url": upstream.url}
+        memory = open_memory(**models, parameters=parameters, recall="user")
+        teach(memory, LESSONS[:30])
+        memory.session("s", user="sara").append({"role": "user", "content": "I am vegan. I live in Doha."})
+        memory.drain()
+        assert {chat["model"] for chat in upstream.chats} == {"judge", "selector"}
+        assert all(chat["provider"] == {"zdr": True} and "max_tokens" not in chat for chat in upstream.chats)
+        assert any(group.size > 1 for group in memory.cache.groups(tenant="acme"))

@@ -1,13 +1,13 @@
 """The `judge` setting, a chat model or a function, behind one call. Every failure is a `ModelError`."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
 from hafiza.core.background import log
 from hafiza.core.messages import text_of
 from hafiza.errors import ModelError
-from hafiza.models.chat import complete
+from hafiza.models.chat import complete, side_parameters
 from hafiza.models.function import FunctionModel
 from hafiza.models.protocols import ChatModel
 from hafiza.protocols.completion import Usage
@@ -76,15 +76,19 @@ class Referee(NamedTuple):
         return Verdict(same, spent / cap if cap else 0)
 
 
-def open_judge(spec: Any, cap: int | None, open_model: Callable[[object], ChatModel]) -> Judge:
+def open_judge(
+    spec: Any, cap: int | None, open_model: Callable[[object], ChatModel], parameters: Mapping[str, Any]
+) -> Judge:
     if callable(spec):
         return Judge(lambda *texts: (_call(spec, *texts), None), cap, lambda: None)
     model = open_model(spec)
     cap = DEFAULT_CAP if cap is None else cap
-    return Judge(lambda *texts: _consult(model, *texts), cap, model.close, model.name)
+    return Judge(lambda *texts: _consult(model, parameters, *texts), cap, model.close, model.name)
 
 
-def _consult(model: ChatModel, question: str, fresh: str, cached: str) -> tuple[bool | None, Usage | None]:
+def _consult(
+    model: ChatModel, parameters: Mapping[str, Any], question: str, fresh: str, cached: str
+) -> tuple[bool | None, Usage | None]:
     quoted = {"question": question, "fresh answer": fresh, "cached answer": cached}
     messages = [
         {"role": "system", "content": _INSTRUCTION},
@@ -93,7 +97,7 @@ def _consult(model: ChatModel, question: str, fresh: str, cached: str) -> tuple[
             "content": "\n\n".join(fence(label, _abridged(text)) for label, text in quoted.items()),
         },
     ]
-    reply = complete(model, messages, {})
+    reply = complete(model, messages, side_parameters(parameters))
     count = tokenizer_for(model.name).messages
     usage = reply.usage or Usage(count(messages), count([reply.message]))
     word = _REPLY.fullmatch(answer_text(reply.message).strip())

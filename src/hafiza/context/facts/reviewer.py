@@ -2,8 +2,10 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -42,10 +44,12 @@ class _Batch:
 
 
 class Reviewer:
-    def __init__(self, store: Store, background: Background, model: ChatModel) -> None:
+    def __init__(
+        self, store: Store, background: Background, model: ChatModel, parameters: Mapping[str, Any]
+    ) -> None:
         self._store = store
         self._background = background
-        self._model = model
+        self._model, self._parameters = model, parameters
         self._short_batches: BoundedDict[tuple[str, str, float], int] = BoundedDict(_USERS_REMEMBERED)
         self._paused_until = 0.0
 
@@ -103,7 +107,9 @@ class Reviewer:
         earlier = [row for row in rows if not row.scope.claimed and (row.session, row.fact.seq) not in places]
         known = current(earlier)[:_KNOWN_FACTS]
         texts = [sentence.text for _, sentence in sentences]
-        selected = select(self._model, [fact.text for fact in known], texts) if texts else {}
+        selected = (
+            select(self._model, [fact.text for fact in known], texts, self._parameters) if texts else {}
+        )
         if selected is None:
             log.warning("the model that selects facts gave an unsound reply, so the rules' choice stands")
         records = [_record(one, sentence) for one, sentence in sentences]

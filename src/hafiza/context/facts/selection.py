@@ -1,12 +1,12 @@
 """Letting a model select among a user's sentences. It answers in numbers, so it cannot invent a fact."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
-from hafiza.models.chat import complete
+from hafiza.models.chat import complete, side_parameters
 from hafiza.models.protocols import ChatModel
 from hafiza.protocols.reasoning import answer_text
 from hafiza.stores.protocols.facts import Kind
@@ -41,7 +41,9 @@ class Selected(NamedTuple):
     replaces: list[int]
 
 
-def select(model: ChatModel, known: Sequence[str], sentences: Sequence[str]) -> dict[int, Selected] | None:
+def select(
+    model: ChatModel, known: Sequence[str], sentences: Sequence[str], parameters: Mapping[str, Any]
+) -> dict[int, Selected] | None:
     """The selected sentences by their place, or None unless the whole reply is sound. Raises `ModelError`."""
     lines = [f"{number}. {' '.join(text.split())}" for number, text in enumerate([*known, *sentences], 1)]
     material = [fence("known facts", "\n".join(lines[: len(known)]))] if known else []
@@ -50,7 +52,7 @@ def select(model: ChatModel, known: Sequence[str], sentences: Sequence[str]) -> 
         {"role": "system", "content": INSTRUCTIONS},
         {"role": "user", "content": "\n\n".join(material)},
     ]
-    found = _OBJECT.search(answer_text(complete(model, request, {}).message))
+    found = _OBJECT.search(answer_text(complete(model, request, side_parameters(parameters)).message))
     try:
         items = msgspec.json.decode(found[0] if found else "", type=_Reply, strict=False).facts
     except (msgspec.DecodeError, UnicodeError, RecursionError):
