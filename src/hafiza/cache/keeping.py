@@ -15,6 +15,7 @@ from hafiza.cache.policy import Query
 from hafiza.cache.results import Miss
 from hafiza.cache.verdicts import is_barred, verified
 from hafiza.core.background import log
+from hafiza.core.json import without
 from hafiza.errors import ModelError
 from hafiza.protocols.completion import Usage
 from hafiza.stores.protocols.cache import EXACT_ONLY, FIRST_CHECK, NO_VECTOR, Entry, NewEntry, answer_hash
@@ -181,9 +182,7 @@ class FreshAnswer:
             fields=answer.fields,
             usage=answer.usage,
             tokens=None,
-            context_parts={
-                name: part for name, part in self.context_parts.items() if name not in _PERSONAL_PARTS
-            },
+            context_parts=without(self.context_parts, *_PERSONAL_PARTS),
         )
         if answer.usage is None:
             estimate = spent_counters("shared", self.query.scope.model, shared._usage())

@@ -27,6 +27,7 @@ from hafiza.cli.options import (
     with_settings,
 )
 from hafiza.cli.output import counted, excerpt, note, say, say_json, say_table, when
+from hafiza.core.json import without
 from hafiza.errors import NotFound
 from hafiza.memory import Memory
 from hafiza.stores.protocols.cache import FOREVER, Entry, Outcome
@@ -99,7 +100,7 @@ def _state(entry: Entry) -> str:
 
 
 def _entry_json(entry: Entry) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(entry).items() if name not in ("key", "partition")}
+    fields = without(asdict(entry), "key", "partition")
     times = {name: when(fields[name]) for name in ("created", "expires", "invalidated")}
     return fields | times | ({"expires": None} if entry.expires == FOREVER else {}) | {"state": _state(entry)}
 

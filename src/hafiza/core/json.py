@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -47,6 +48,10 @@ def digest(*values: object) -> str:
     except UnicodeEncodeError:
         data = json.dumps(values, sort_keys=True).encode()
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def without(value: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: item for name, item in value.items() if name not in names}
 
 
 def check_json(value: object, what: str, depth: int = MAX_NESTING) -> None:

@@ -14,14 +14,13 @@ import msgspec
 
 from hafiza.access.keyed import KeyedMemory
 from hafiza.context.facts.forgetting import Hider
-from hafiza.core.json import digest, dumps, loads
+from hafiza.core.json import digest, dumps, loads, without
 from hafiza.core.limits import MAX_COUNT
 from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, NotFound, Unsupported
 from hafiza.gateway.request import ChatRequest
 from hafiza.gateway.response_writer import ResponseWriter
 from hafiza.memory import Memory
-from hafiza.protocols.codec import without
 from hafiza.protocols.completion import Completion
 from hafiza.protocols.events import Object
 from hafiza.protocols.items import Item, as_items, items_of, messages_of

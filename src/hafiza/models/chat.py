@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+from hafiza.core.json import without
 from hafiza.errors import ModelError, SettingsError
 from hafiza.models.protocols import ChatModel, Completion
 
@@ -72,4 +73,4 @@ def side_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
     Providers' own fields stay, as they can be required or carry a privacy choice. What shapes an answer goes.
     """
-    return {name: value for name, value in parameters.items() if name not in _OF_ONE_ANSWER}
+    return without(parameters, *_OF_ONE_ANSWER)

@@ -4,21 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hafiza.core.json import digest, loads, to_bytes
+from hafiza.core.json import digest, loads, to_bytes, without
 from hafiza.core.limits import MAX_NAME_CHARACTERS
 from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput
 from hafiza.protocols.blocks import MARK, blocks_in, blocks_of, messages_of, reply_of, turns_of
-from hafiza.protocols.codec import (
-    Accumulator,
-    Codec,
-    ParsedRequest,
-    Step,
-    malformed,
-    objects,
-    pieces,
-    without,
-)
+from hafiza.protocols.codec import Accumulator, Codec, ParsedRequest, Step, malformed, objects, pieces
 from hafiza.protocols.completion import Completion, Usage, provider_fields, standard_reason
 from hafiza.protocols.events import Object, encoded
 from hafiza.protocols.merging import merge, settled

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from hafiza.core.json import dumps, from_bytes, loads, to_bytes
+from hafiza.core.json import dumps, from_bytes, loads, to_bytes, without
 from hafiza.core.messages import RESULT_ROLES, Message
 from hafiza.errors import InvalidInput
-from hafiza.protocols.codec import objects, without
+from hafiza.protocols.codec import objects
 from hafiza.protocols.events import Object
 from hafiza.protocols.parts import as_text, calls_of, compact, cut_out, fill_in, text_part, tool_call
 from hafiza.protocols.reasoning import ANTHROPIC_BLOCKS, answer_text

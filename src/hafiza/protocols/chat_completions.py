@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.core.messages import Message, text_of
 from hafiza.errors import InvalidInput, ModelError
-from hafiza.protocols.codec import Accumulator, Codec, ParsedRequest, Step, malformed, pieces, without
+from hafiza.protocols.codec import Accumulator, Codec, ParsedRequest, Step, malformed, pieces
 from hafiza.protocols.completion import Completion, Usage, provider_fields, standard_reason
 from hafiza.protocols.events import Object, encoded, framed
 from hafiza.protocols.merging import Indexed, merge, settled

@@ -137,10 +137,6 @@ def objects(value: object, what: str) -> list[Object]:
     return value
 
 
-def without(value: Mapping[str, Any], *names: str) -> Object:
-    return {name: item for name, item in value.items() if name not in names}
-
-
 @contextmanager
 def malformed(message: str) -> Iterator[None]:
     """Around code that reads what a server sent, which may have any shape."""

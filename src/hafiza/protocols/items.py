@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from hafiza.core.json import check_json
+from hafiza.core.json import check_json, without
 from hafiza.core.messages import Message, is_media, text_of
 from hafiza.errors import InvalidInput
-from hafiza.protocols.codec import objects, without
+from hafiza.protocols.codec import objects
 from hafiza.protocols.events import Object
 from hafiza.protocols.parts import as_text, calls_of, compact, cut_out, fill_in, text_part, tool_call
 from hafiza.protocols.reasoning import RESPONSES_ITEMS, answer_text

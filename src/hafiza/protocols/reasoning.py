@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from hafiza.core.json import without
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, text_of
 
 ANTHROPIC_BLOCKS, RESPONSES_ITEMS = NATIVE_FIELDS = ("anthropic_blocks", "responses_items")
@@ -31,11 +32,11 @@ def as_sent(message: Message, *, current: bool) -> Message | None:
     if not current and message["role"] in ("user", *INSTRUCTING_ROLES) and not _has_content(message):
         return None
     if message["role"] != "assistant":
-        return message if current or len(message) == 2 else _without(message, NATIVE_FIELDS)
+        return message if current or len(message) == 2 else without(message, *NATIVE_FIELDS)
     calls = message.get("tool_calls") or message.get("function_call")
     if current and (calls or any(map(message.get, NATIVE_FIELDS))):
         return message
-    sent = _without(without_reasoning(message), (*NATIVE_FIELDS, "annotations"))
+    sent = without(without_reasoning(message), *NATIVE_FIELDS, "annotations")
     if calls:
         # DeepSeek requires it beside every tool call, even when it is empty.
         return sent | {name: message[name] for name in ("reasoning_content",) if name in message}
@@ -60,7 +61,7 @@ def without_reasoning(message: Message) -> Message:
     """A message that holds none of an assistant's thinking."""
     if message["role"] != "assistant":
         return message
-    bare = _without(message, _FIELDS)
+    bare = without(message, *_FIELDS)
     for name in ("content", *NATIVE_FIELDS):
         if isinstance(parts := bare.get(name), list):
             bare[name] = [
@@ -70,7 +71,7 @@ def without_reasoning(message: Message) -> Message:
         # An item that is known by its id is refused without the reasoning that came with it.
         paired = ("message", "function_call")
         bare[RESPONSES_ITEMS] = [
-            _without(item, ("id",)) if isinstance(item, dict) and item.get("type") in paired else item
+            without(item, "id") if isinstance(item, dict) and item.get("type") in paired else item
             for item in items
         ]
     if isinstance(bare.get("content"), str):
@@ -81,10 +82,6 @@ def without_reasoning(message: Message) -> Message:
 def _has_content(message: Message) -> bool:
     content = message.get("content")
     return bool(content.strip() if isinstance(content, str) else content)
-
-
-def _without(message: Message, names: tuple[str, ...]) -> Message:
-    return {name: value for name, value in message.items() if name not in names}
 
 
 def _after_thinking(text: str) -> str:

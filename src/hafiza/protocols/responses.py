@@ -5,19 +5,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.core.messages import INSTRUCTING_ROLES, Message
 from hafiza.errors import InvalidInput, ModelError
-from hafiza.protocols.codec import (
-    OWN_ID,
-    Accumulator,
-    Codec,
-    ParsedRequest,
-    Step,
-    malformed,
-    objects,
-    pieces,
-    without,
-)
+from hafiza.protocols.codec import OWN_ID, Accumulator, Codec, ParsedRequest, Step, malformed, objects, pieces
 from hafiza.protocols.completion import Completion, Usage, provider_fields, standard_reason
 from hafiza.protocols.events import Object
 from hafiza.protocols.items import Item, as_items, is_message, items_of, messages_of, reply_of

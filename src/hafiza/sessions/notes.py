@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.core.messages import Message
 
 NOTES = "_hafiza"
@@ -25,4 +26,4 @@ def with_notes(message: Message, **notes: object) -> Message:
 def without_notes(message: Message) -> Message:
     if message.keys().isdisjoint(_NOTE_FIELDS):
         return message
-    return {name: value for name, value in message.items() if name not in _NOTE_FIELDS}
+    return without(message, *_NOTE_FIELDS)

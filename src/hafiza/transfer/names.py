@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.text.fold import fold
 
 # Where a row has two names of one field, the earlier is meant.
@@ -67,7 +68,7 @@ def fields_of(names: tuple[str, ...]) -> dict[str, str]:
     if _bare(fields.get("time", "")) in _DATES:
         fields.update(("hour", name) for name in names if _bare(name) in _HOURS)
     if "role" in fields and "content" in fields:
-        return {field: name for field, name in fields.items() if field not in ("question", "answer")}
+        return without(fields, "question", "answer")
     # In a table of "user" and "assistant", or of "message" and "reply", the first is the question.
     for stand_in in ("content", "user"):
         if "answer" in fields and "question" not in fields and stand_in in fields:

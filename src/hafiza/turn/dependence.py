@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hafiza.core.json import digest
+from hafiza.core.json import digest, without
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, sendable, text_of
 from hafiza.sessions.budget import Retrieved
 from hafiza.sessions.notes import note
@@ -97,7 +97,7 @@ def asker(request: Request) -> str | None:
 
 def without_asker(request: Request) -> Request:
     """The request as it would be from nobody in particular, and with no history."""
-    parameters = {name: value for name, value in request.parameters.items() if name not in _TRANSPORT}
+    parameters = without(request.parameters, *_TRANSPORT)
     caller = replace(request.caller, user=None, identifiers=())
     return replace(request, caller=caller, parameters=parameters, standalone=True, messages=(), steps=())
 
@@ -115,7 +115,7 @@ def dependence(turn: Turn, documents: str | None, retrieved: Sequence[Retrieved]
             for name, value in request.parameters.items()
             if name not in _TRANSPORT
         },
-        "fields": {name: value for name, value in sendable(asked).items() if name not in ("role", "content")},
+        "fields": without(sendable(asked), "role", "content"),
         "parts": content if has_media else None,
         "documents": documents,
     }

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hafiza.context.facts.forgetting import Hider
 from hafiza.core.forks import PerProcess
-from hafiza.core.json import digest
+from hafiza.core.json import digest, without
 from hafiza.core.messages import INSTRUCTING_ROLES, Message, encode, sendable
 from hafiza.errors import InvalidInput, LimitExceeded, NotFound
 from hafiza.protocols.completion import Completion
@@ -195,5 +195,5 @@ def _set_aside(removed: Sequence[Message], staying: Sequence[Message]) -> list[M
         if isinstance(earlier := message.get(_REPLACED), list):
             kept += earlier
         if signature(message) not in resent:
-            kept.append({name: value for name, value in without_notes(message).items() if name != _REPLACED})
+            kept.append(without(without_notes(message), _REPLACED))
     return kept

@@ -20,6 +20,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.stores.protocols.facts import Kind
 from hafiza.text.fold import HALF_SPACE, fold, one_letter_form
 
@@ -64,7 +65,7 @@ class Language:
     def cues(self) -> list[Cue]:
         if not self._cues:  # not a cached_property, whose lock a fork could copy while it is held
             self._cues = [
-                Cue(self._compiled(pattern), **{name: one for name, one in cue.items() if name != "patterns"})
+                Cue(self._compiled(pattern), **without(cue, "patterns"))
                 for cue in self._file["cues"]
                 for pattern in cue["patterns"]
             ]

@@ -12,7 +12,7 @@ from langchain_core.outputs import ChatGeneration, Generation
 from hafiza.aio import AsyncMemory, blocking
 from hafiza.cache.policy import unfit_to_keep
 from hafiza.cache.results import Hit
-from hafiza.core.json import check_json, digest, dumps, from_bytes, loads, to_bytes
+from hafiza.core.json import check_json, digest, dumps, from_bytes, loads, to_bytes, without
 from hafiza.core.limits import checked_seconds
 from hafiza.errors import InvalidInput
 from hafiza.integrations.langchain.identity import named, with_owner
@@ -134,7 +134,7 @@ def _messages(prompt: str) -> list[dict[str, Any]]:
         serialised = msgspec.convert(loads(to_bytes(prompt)), list[_Serialised])
     except (ValueError, RecursionError):
         return []
-    return [{key: value for key, value in one.kwargs.items() if key not in _NOT_SENT} for one in serialised]
+    return [without(one.kwargs, *_NOT_SENT) for one in serialised]
 
 
 def _text(content: object) -> str | None:

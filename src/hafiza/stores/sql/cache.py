@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import BigInteger, Select, bindparam, case, delete, func, insert, select, union_all, update
 
-from hafiza.core.json import digest, dumps, from_bytes, loads, to_bytes
+from hafiza.core.json import digest, dumps, from_bytes, loads, to_bytes, without
 from hafiza.core.limits import MAX_COUNT
 from hafiza.stores.protocols.cache import (
     EXACT_ONLY,
@@ -240,7 +240,7 @@ class SqlCache(SqlActivity, SqlNotes):
         if selector.keys() & {"id", "approval"} and "text" not in selector:
             return self._database.write(lambda tx: invalidate_selected(tx, tenant, selector, reason))
         # First for the answers that are being written; then in short transactions, so that no writer waits.
-        covered = labels(**{name: value for name, value in selector.items() if name != "text"})
+        covered = labels(**without(selector, "text"))
         self._database.write(lambda tx: note_withdrawal(tx, tenant, covered, erasure=False))
 
         def withdraw(ids: list[str]) -> int:

@@ -17,6 +17,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import CreateIndex
 
 from hafiza.core.forks import PerProcess
+from hafiza.core.json import without
 from hafiza.errors import SettingsError, StoreError, Unsupported
 from hafiza.stores.protocols.cache import IndexKind
 from hafiza.stores.sql.database import Transaction
@@ -123,7 +124,7 @@ class Oracle(Server):
         options = {"tcp_connect_timeout": min(10, self._timeout), **connect_options(url)}
         self._schema: str | None = options.pop("schema", None)
         with suppress(TypeError, ValueError, oracledb.Error):
-            oracledb.ConnectParams(**{name: value for name, value in options.items() if name != "dsn"})
+            oracledb.ConnectParams(**without(options, "dsn"))
             return options
         raise SettingsError(f"cannot read {self.shown}: its options must be those of oracledb.connect")
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hafiza.core.json import without
 from hafiza.core.messages import Message
 from hafiza.protocols.parts import as_text, tool_call
 from hafiza.transfer.formats.conversation import shaped, unpacked
@@ -25,7 +26,7 @@ def turns_field(value: dict[str, Any]) -> str | None:
 
 def as_chat(value: dict[str, Any], field: str) -> dict[str, Any]:
     """The same record with OpenAI's `messages`."""
-    rest = {name: item for name, item in value.items() if name not in (field, "system")}
+    rest = without(value, field, "system")
     messages: list[Message] = [{"role": "system", "content": value["system"]}] if value.get("system") else []
     unanswered: list[str] = []
     for turn in shaped(value[field], list[dict[str, Any]], "ShareGPT"):
