@@ -17,7 +17,8 @@ from hafiza.core.threads import in_thread, start_in_thread
 from hafiza.documents.library import Documents
 from hafiza.errors import InvalidInput
 from hafiza.memory import Memory
-from hafiza.models.protocols import ChatModel, Completion
+from hafiza.models.protocols import ChatModel
+from hafiza.protocols.completion import Completion
 from hafiza.session import Session, model_of
 from hafiza.sessions.caller import Caller
 from hafiza.sessions.catalog import Sessions

@@ -12,7 +12,8 @@ from hafiza.access.keys import Keys
 from hafiza.core.limits import checked_count, checked_name, checked_names, checked_text
 from hafiza.core.messages import Message
 from hafiza.errors import InvalidInput, ModelError, SettingsError
-from hafiza.models.protocols import ChatModel, Completion
+from hafiza.models.protocols import ChatModel
+from hafiza.protocols.completion import Completion
 from hafiza.services import Services
 from hafiza.session import Session
 from hafiza.sessions.caller import Caller

@@ -12,8 +12,8 @@ from typing import Any
 from hafiza.core.limits import checked_count, checked_names, checked_text
 from hafiza.core.messages import Message, decode_all, encode
 from hafiza.errors import InvalidInput, SettingsError
-from hafiza.models.protocols import ChatModel, Completion
-from hafiza.protocols.completion import Usage
+from hafiza.models.protocols import ChatModel
+from hafiza.protocols.completion import Completion, Usage
 from hafiza.services import Services
 from hafiza.sessions.budget import DEFAULT_TOKENS, Context
 from hafiza.sessions.caller import Caller

@@ -8,7 +8,8 @@ import pytest
 from hafiza.errors import ModelError, SettingsError
 from hafiza.models import endpoint
 from hafiza.models.chat import complete, open_chat_model
-from hafiza.models.protocols import Completion, EndpointError, Usage
+from hafiza.models.protocols import EndpointError
+from hafiza.protocols.completion import Completion, Usage
 from tests.upstream import Reply, Upstream, tool_call
 
 HI = [{"role": "user", "content": "Hi"}]

@@ -9,7 +9,7 @@ from langchain_openai import ChatOpenAI
 
 from hafiza.errors import MissingExtra, ModelError, SettingsError
 from hafiza.models.chat import DEFAULT_LOCAL_MODEL, complete, open_chat_model
-from hafiza.models.protocols import Completion, Usage
+from hafiza.protocols.completion import Completion, Usage
 from tests.upstream import Reply, tool_call
 
 HI = [{"role": "user", "content": "Hi"}]

@@ -44,8 +44,6 @@ if TYPE_CHECKING:
     from hafiza.cache.evidence.personal import Personal
     from hafiza.stores.protocols.evidence import Group
 
-__all__ = ["SELECTORS", "Cache", "new_id"]
-
 SELECTORS = ("id", "text", "source", "tag", "user", *policy.SCOPE_FIELDS[1:])
 _OFF = Miss("off", "reuse is turned off here")
 

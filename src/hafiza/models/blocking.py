@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hafiza.core.forks import PerProcess
 from hafiza.errors import ModelError
-from hafiza.models.protocols import Completion
+from hafiza.protocols.completion import Completion
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from hafiza.core.json import without
 from hafiza.errors import ModelError, SettingsError
-from hafiza.models.protocols import ChatModel, Completion
+from hafiza.models.protocols import ChatModel
+from hafiza.protocols.completion import Completion
 
 DEFAULT_LOCAL_MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hafiza.errors import ModelError
 from hafiza.models.blocking import BlockingModel
-from hafiza.models.protocols import Completion
+from hafiza.protocols.completion import Completion
 
 
 class FunctionModel(BlockingModel):

@@ -13,9 +13,8 @@ from langchain_core.runnables import RunnableBinding
 
 from hafiza.errors import ModelError
 from hafiza.models.blocking import BlockingModel
-from hafiza.models.protocols import Completion
 from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
-from hafiza.protocols.completion import USED_HOSTED_TOOLS, standard_reason
+from hafiza.protocols.completion import USED_HOSTED_TOOLS, Completion, standard_reason
 
 # Where providers say why a reply ended. A cut-off one must not pass for finished, or it gets cached.
 _REASON_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")

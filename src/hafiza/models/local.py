@@ -9,8 +9,8 @@ from hafiza.core.forks import PerProcess
 from hafiza.core.once import Loaded
 from hafiza.errors import ModelError, needs_extra
 from hafiza.models.blocking import BlockingModel
-from hafiza.models.protocols import Completion
 from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
+from hafiza.protocols.completion import Completion
 
 # Small models can ramble until their window is full.
 _MAX_TOKENS = 512

@@ -4,9 +4,7 @@ from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from hafiza.errors import ModelError
-from hafiza.protocols.completion import Completion, Usage
-
-__all__ = ["ChatModel", "Completion", "EndpointError", "Usage"]
+from hafiza.protocols.completion import Completion
 
 
 class EndpointError(ModelError):

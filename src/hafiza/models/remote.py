@@ -7,9 +7,10 @@ from typing import Any
 from hafiza.core.json import digest
 from hafiza.core.messages import Message, text_of
 from hafiza.models.endpoint import Endpoint
-from hafiza.models.protocols import Completion, EndpointError
+from hafiza.models.protocols import EndpointError
 from hafiza.protocols.chat_completions import CHAT_COMPLETIONS
 from hafiza.protocols.codec import Codec, malformed
+from hafiza.protocols.completion import Completion
 from hafiza.protocols.events import EventReader, Object, is_stream, parse
 from hafiza.protocols.reasoning import after_refusal
 

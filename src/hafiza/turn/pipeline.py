@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
-from hafiza.cache.cache import Cache, new_id
+from hafiza.cache.cache import Cache
 from hafiza.cache.evidence.personal import SharedAnswer
+from hafiza.cache.parts import new_id
 from hafiza.cache.results import Hit
 from hafiza.core.messages import Message, encode, text_of
 from hafiza.errors import InvalidInput

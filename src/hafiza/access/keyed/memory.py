@@ -11,7 +11,7 @@ from hafiza.access.keyed.sessions import KeyedSessions
 from hafiza.context.recall.search import Recalled
 from hafiza.errors import AccessDenied
 from hafiza.memory import Memory
-from hafiza.models.protocols import Completion
+from hafiza.protocols.completion import Completion
 from hafiza.session import Session
 from hafiza.sessions.caller import Caller
 from hafiza.settings import Reach

@@ -25,7 +25,7 @@ from hafiza.integrations.langchain.messages import from_langchain, logged_id, to
 from hafiza.memory import Memory
 from hafiza.models.blocking import BlockingModel
 from hafiza.models.langchain import LangChainModel, is_reusable
-from hafiza.models.protocols import Completion, Usage
+from hafiza.protocols.completion import Completion, Usage
 from hafiza.session import Session
 from hafiza.turn.state import Turn
 
